@@ -26,15 +26,15 @@ type suite struct {
 	options []string
 }
 
-func openSuite(t *testing.T, name string) suite {
+func openSuite(t *testing.T, name string, arch Arch) suite {
 	dir := t.TempDir()
-	source := fmt.Sprintf("deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] %s %s main\n", mirrorOf(t, name), name)
+	source := fmt.Sprintf("deb [arch=%s signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] %s %s main\n", arch, mirrorOf(t, name), name)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "sources.list"), []byte(source), 0o600))
 	require.NoError(t, os.MkdirAll(filepath.Join(dir, "lists/partial"), 0o755))
 	s := suite{dir: dir, options: []string{
 		"-o", "Dir::Etc::SourceList=" + dir + "/sources.list", "-o", "Dir::Etc::SourceParts=" + dir + "/none",
 		"-o", "Dir::State::Lists=" + dir + "/lists", "-o", "Dir::State::Status=/dev/null", "-o", "Dir::Cache=" + dir,
-		"-o", "APT::Architecture=amd64", "-o", "Acquire::Retries=3",
+		"-o", "APT::Architecture=" + string(arch), "-o", "APT::Architectures=" + string(arch), "-o", "Acquire::Retries=3",
 	}}
 	s.apt(t, "apt-get", "update", "--error-on=any")
 	return s
@@ -73,7 +73,8 @@ func (s suite) unpack(t *testing.T, into string, packages ...string) {
 }
 
 // cached returns a directory of the cache, and has it filled if it is not there.
-func cached(t *testing.T, name string, fill func(dir string)) string {
+func cached(t *testing.T, name string, arch Arch, fill func(dir string)) string {
+	name += "-" + string(arch)
 	userCache, _ := os.UserCacheDir()
 	cache := cmp.Or(os.Getenv(cacheVariable), filepath.Join(cmp.Or(userCache, os.TempDir()), "kernelwatch-vmtest"))
 	dir := filepath.Join(cache, name)

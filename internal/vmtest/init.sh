@@ -21,6 +21,10 @@ ip link set lo up
 for module in /modules/*.ko; do
 	[ ! -e "$module" ] || insmod "$module"
 done
+if $network; then
+	ip address add 10.0.2.15/24 dev eth0
+	ip link set eth0 up
+fi
 
 cd /sys/fs/cgroup
 if [ "$cgroups" = v2 ]; then

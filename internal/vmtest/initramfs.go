@@ -24,29 +24,39 @@ type image string
 
 func buildInitramfs(t *testing.T, dir string, guest *Guest, machine Machine, kernel kernel) string {
 	root := image(filepath.Join(dir, "root"))
-	busybox := DebianProgram("busybox-static", "busybox").Path(t)
-	test, err := os.Executable()
-	require.NoError(t, err)
-
 	root.write(t, "init", initScript)
-	root.addProgram(t, "bin/busybox", busybox)
-	root.addProgram(t, "test", test)
-	for _, program := range guest.Programs {
-		root.addProgram(t, "bin/"+program.Name, program.Path(t))
+	root.addProgram(t, "test", testBinary(t, machine.Arch))
+	for _, program := range append([]Program{busybox}, guest.Programs...) {
+		root.addProgram(t, "bin/"+program.Name, program.Path(t, machine.Arch))
+	}
+	for _, file := range guest.Files {
+		to := filepath.Join(string(root), file.To)
+		require.NoError(t, os.MkdirAll(filepath.Dir(to), 0o755))
+		run(t, "", "cp", "--archive", "--no-target-directory", file.From(t, machine.Arch), to)
 	}
 	modules := guest.Modules
 	if guest.DiskMiB > 0 || guest.SwapMiB > 0 {
 		modules = slices.Concat(modules, []string{"virtio_pci", "virtio_blk"})
 	}
-	for i, module := range kernel.loadOrder(t, busybox, modules) {
+	if guest.Serve != nil {
+		modules = slices.Concat(modules, []string{"virtio_pci", "virtio_net"})
+	}
+	for i, module := range kernel.loadOrder(t, modules) {
 		root.write(t, fmt.Sprintf("modules/%02d-%s.ko", i, module.name), module.object)
 	}
-	root.write(t, "settings", fmt.Appendf(nil, "export %s=%s\ncgroups=%s\ndisk_mib=%d\nswap_mib=%d\npattern='%s'\npatience=%s\n",
-		machineVariable, machine.Name, machine.Cgroups, guest.DiskMiB, guest.SwapMiB,
-		strings.ReplaceAll(guestPattern(t), "'", `'\''`), testPatience))
+	settings := fmt.Appendf(nil, "cgroups=%s\ndisk_mib=%d\nswap_mib=%d\nnetwork=%t\npattern=%s\npatience=%s\n",
+		machine.Cgroups, guest.DiskMiB, guest.SwapMiB, guest.Serve != nil, quoteForShell(guestPattern(t)), guest.Patience)
+	for _, variable := range append([]string{machineVariable + "=" + machine.Name}, guest.Env...) {
+		settings = fmt.Appendf(settings, "export %s\n", quoteForShell(variable))
+	}
+	root.write(t, "settings", settings)
 
-	run(t, string(root), "sh", "-c", `find . | "$0" cpio -o -H newc -R 0:0 > ../initramfs`, busybox)
+	run(t, string(root), "sh", "-c", `find . | "$0" cpio -o -H newc -R 0:0 > ../initramfs`, hostBusybox(t))
 	return filepath.Join(dir, "initramfs")
+}
+
+func quoteForShell(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func (root image) write(t *testing.T, name string, data []byte) {

@@ -34,12 +34,13 @@ type kernel struct {
 	release, image, modules string
 }
 
-func fetchKernel(t *testing.T, series string) kernel {
+func fetchKernel(t *testing.T, machine Machine) kernel {
+	series := machine.Series
 	source, known := kernelSources[series]
 	require.True(t, known, "no kernel of series %s", series)
-	dir := cached(t, "linux-"+series, func(dir string) {
-		suite := openSuite(t, source.suite)
-		release := newestRelease(suite.packages(t, "linux-"), source.prefixes, series)
+	dir := cached(t, "linux-"+series, machine.Arch, func(dir string) {
+		suite := openSuite(t, source.suite, machine.Arch)
+		release := newestRelease(suite.packages(t, "linux-"), source.prefixes, series, machine.Arch)
 		require.NotEmpty(t, release, "%s has no cloud kernel of series %s", source.suite, series)
 		var packages []string
 		for _, prefix := range source.prefixes {
@@ -52,12 +53,12 @@ func fetchKernel(t *testing.T, series string) kernel {
 }
 
 // newestRelease returns the newest release of a series that has a package for every prefix.
-func newestRelease(packages, prefixes []string, series string) string {
+func newestRelease(packages, prefixes []string, series string, arch Arch) string {
 	var releases []string
 	for _, name := range packages {
 		release, isImage := strings.CutPrefix(name, prefixes[0])
 		complete := !slices.ContainsFunc(prefixes, func(prefix string) bool { return !slices.Contains(packages, prefix+release) })
-		if isImage && complete && strings.HasPrefix(release, series+".") && strings.HasSuffix(release, "-cloud-amd64") {
+		if isImage && complete && strings.HasPrefix(release, series+".") && strings.HasSuffix(release, "-cloud-"+string(arch)) {
 			releases = append(releases, release)
 		}
 	}
@@ -94,7 +95,7 @@ type module struct {
 
 // loadOrder returns the modules and their dependencies, those first. A name
 // with no file is taken to be built in.
-func (k kernel) loadOrder(t *testing.T, busybox string, names []string) []module {
+func (k kernel) loadOrder(t *testing.T, names []string) []module {
 	files := make(map[string]string)
 	require.NoError(t, filepath.WalkDir(k.modules, func(path string, entry fs.DirEntry, err error) error {
 		if name, _, isModule := strings.Cut(filepath.Base(path), ".ko"); isModule && !entry.IsDir() {
@@ -114,7 +115,7 @@ func (k kernel) loadOrder(t *testing.T, busybox string, names []string) []module
 		object, err := os.ReadFile(path)
 		require.NoError(t, err)
 		if strings.HasSuffix(path, ".xz") {
-			object = []byte(run(t, "", busybox, "xzcat", path))
+			object = []byte(run(t, "", hostBusybox(t), "xzcat", path))
 		}
 		for _, dependency := range dependenciesOf(t, object) {
 			add(dependency)

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,8 +26,6 @@ const (
 	// Emulation now and then crashes a kernel while it boots.
 	bootAttempts = 3
 	bootPatience = 2 * time.Minute
-	// testPatience is for the test in the guest, which then prints its goroutines.
-	testPatience = 10 * time.Minute
 
 	// What init writes to the test's serial port, around the test's own output.
 	startedMark = "vmtest: started"
@@ -38,14 +37,15 @@ var serialPorts = [...]string{"console.log", "test.log", "output.tgz"}
 
 func runInGuest(t *testing.T, guest *Guest, machine Machine) {
 	dir := t.TempDir()
-	kernel := fetchKernel(t, machine.Series)
+	kernel := fetchKernel(t, machine)
 	initramfs := buildInitramfs(t, dir, guest, machine, kernel)
+	network := networkArgs(t, guest, machine)
 
 	var console, output string
 	var err error
 	// Only a guest that never reached init is tried again: never a failed test.
 	for attempt := 0; attempt < bootAttempts && !strings.Contains(output, startedMark); attempt++ {
-		err = boot(t.Context(), dir, qemuArgs(t, dir, guest, kernel, initramfs))
+		err = boot(t.Context(), dir, guest, platforms[machine.Arch], slices.Concat(qemuArgs(t, dir, guest, kernel, initramfs), network))
 		console, output = readSerial(dir, serialPorts[0]), readSerial(dir, serialPorts[1])
 	}
 	t.Logf("Linux %s:\n%s", kernel.release, output)
@@ -82,14 +82,15 @@ func qemuArgs(t *testing.T, dir string, guest *Guest, kernel kernel, initramfs s
 	args := []string{
 		// KVM is often missing where CI runs. With a thread for each CPU, QEMU 7.2 can
 		// go on running code that the other CPU has patched, as attaching to a
-		// tracepoint does, and the kernel dies of "Oops: int3". With cmpxchg16b,
-		// 6.12 often crashes while it boots.
-		"-accel", "tcg,thread=single", "-cpu", "max,cx16=off", "-smp", "2", "-m", strconv.Itoa(cmp.Or(guest.MemoryMiB, 1024)),
-		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
+		// tracepoint does, and the kernel dies of "Oops: int3".
+		"-accel", "tcg,thread=single", "-m", strconv.Itoa(cmp.Or(guest.MemoryMiB, 1024)),
+		"-nodefaults", "-display", "none", "-no-reboot",
 		"-kernel", kernel.image, "-initrd", initramfs, "-append", strings.Join(bootArgs, " "),
 	}
-	for _, port := range serialPorts {
-		args = append(args, "-serial", "file:"+port)
+	if guest.CountInstructions {
+		args = append(args, "-smp", "1", "-icount", "shift=0,sleep=off")
+	} else {
+		args = append(args, "-smp", "2")
 	}
 	for i, sizeMiB := range [...]int{guest.DiskMiB, guest.SwapMiB} {
 		if sizeMiB > 0 {
@@ -102,8 +103,24 @@ func qemuArgs(t *testing.T, dir string, guest *Guest, kernel kernel, initramfs s
 	return args
 }
 
-func boot(ctx context.Context, dir string, args []string) error {
-	ctx, cancel := context.WithTimeout(ctx, bootPatience+testPatience)
+func networkArgs(t *testing.T, guest *Guest, machine Machine) []string {
+	if guest.Serve == nil {
+		return []string{"-nic", "none"}
+	}
+	network := "user,id=host,restrict=on,ipv6=off"
+	for guestPort, hostPort := range guest.Serve(t, machine) {
+		// A command is run for each connection; a plain address would give one for the guest's whole life.
+		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:%s nc 127.0.0.1 %d", HostAddress, guestPort, hostBusybox(t), hostPort)
+	}
+	return []string{"-netdev", network, "-device", "virtio-net-pci,netdev=host,romfile="}
+}
+
+func boot(ctx context.Context, dir string, guest *Guest, platform platform, args []string) error {
+	args = slices.Concat(platform.board, args)
+	for i, port := range serialPorts {
+		args = append(args, "-chardev", fmt.Sprintf("file,id=serial%d,path=%s", i, port), "-device", fmt.Sprintf("%s,chardev=serial%d", platform.serialDevice, i))
+	}
+	ctx, cancel := context.WithTimeout(ctx, bootPatience+guest.Patience)
 	defer cancel()
 	defer time.AfterFunc(bootPatience, func() {
 		if !strings.Contains(readSerial(dir, serialPorts[1]), startedMark) {
@@ -111,11 +128,11 @@ func boot(ctx context.Context, dir string, args []string) error {
 		}
 	}).Stop()
 
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", args...)
+	qemu := exec.CommandContext(ctx, platform.emulator, args...)
 	qemu.Dir = dir
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if output, err := qemu.CombinedOutput(); err != nil {
-		return fmt.Errorf("QEMU (Debian's qemu-system-x86): %w\n%s", err, output)
+		return fmt.Errorf("QEMU (Debian's %s): %w\n%s", platform.debianPackage, err, output)
 	}
 	return nil
 }

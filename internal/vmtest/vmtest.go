@@ -8,11 +8,13 @@
 package vmtest
 
 import (
+	"cmp"
 	"flag"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 // machineVariable is set in a guest, to the name of its machine.
@@ -34,20 +36,26 @@ type Machine struct {
 	Name    string
 	Series  string
 	Cgroups Cgroups
+	Arch    Arch
 }
 
 // The machines of the matrix.
 var (
-	Linux510      = Machine{"5.10", "5.10", V2}
-	Linux61       = Machine{"6.1", "6.1", V2}
-	Linux612      = Machine{"6.12", "6.12", V2}
-	Linux73       = Machine{"7.3", "7.3", V2}
-	Linux61V1     = Machine{"6.1-v1", "6.1", V1}
-	Linux61Hybrid = Machine{"6.1-hybrid", "6.1", Hybrid}
+	Linux510      = Machine{"5.10", "5.10", V2, AMD64}
+	Linux61       = Machine{"6.1", "6.1", V2, AMD64}
+	Linux612      = Machine{"6.12", "6.12", V2, AMD64}
+	Linux73       = Machine{"7.3", "7.3", V2, AMD64}
+	Linux61V1     = Machine{"6.1-v1", "6.1", V1, AMD64}
+	Linux61Hybrid = Machine{"6.1-hybrid", "6.1", Hybrid, AMD64}
+	Linux612ARM   = Machine{"6.12-arm64", "6.12", V2, ARM64}
 
-	// Matrix is all of them.
-	Matrix = []Machine{Linux510, Linux61, Linux612, Linux73, Linux61V1, Linux61Hybrid}
+	// Matrix is those of amd64, and FullMatrix all of them.
+	Matrix     = []Machine{Linux510, Linux61, Linux612, Linux73, Linux61V1, Linux61Hybrid}
+	FullMatrix = append([]Machine{Linux612ARM}, Matrix...)
 )
+
+// HostAddress is where a guest finds the servers of Guest.Serve. It exists only inside QEMU.
+const HostAddress = "10.0.2.100"
 
 // DiskPath is where a guest's disk is mounted, and OutputPath where it leaves files for the host.
 const (
@@ -55,7 +63,7 @@ const (
 	OutputPath = "/out"
 )
 
-// Guest says what a test needs. A guest has two CPUs, loopback and no other network.
+// Guest says what a test needs. A guest has two CPUs, and loopback for a network.
 type Guest struct {
 	// Machines default to the Matrix.
 	Machines []Machine
@@ -66,6 +74,19 @@ type Guest struct {
 	MemoryMiB, DiskMiB, SwapMiB int
 	// Programs are put in /bin, with the libraries that they need.
 	Programs []Program
+	// Files are copied to the guest.
+	Files []File
+	// Env is added to the test's environment, as NAME=value.
+	Env []string
+	// Patience is how long the test may take in the guest. It defaults to 10 minutes.
+	Patience time.Duration
+	// CountInstructions gives the guest one CPU, and a clock that advances by a
+	// nanosecond for each instruction, so that small costs can be compared.
+	CountInstructions bool
+	// Serve is called on the host before the guest boots. It returns ports of
+	// HostAddress, each with the port on the host's loopback that it leads to.
+	// The guest can reach nothing else.
+	Serve func(t *testing.T, machine Machine) map[int]int
 	// Collect is called on the host with the files that a passing test left under OutputPath.
 	Collect func(t *testing.T, machine Machine, dir string)
 }
@@ -79,6 +100,7 @@ func Run(t *testing.T, guest Guest, body func(t *testing.T, machine Machine)) {
 	if guest.Machines == nil {
 		guest.Machines = Matrix
 	}
+	guest.Patience = cmp.Or(guest.Patience, 10*time.Minute)
 	for _, machine := range guest.Machines {
 		if !selected(t, machine) {
 			continue
@@ -103,7 +125,7 @@ func InGuest() bool {
 func selected(t *testing.T, machine Machine) bool {
 	levels := runLevels()
 	if depth := strings.Count(t.Name(), "/") + 1; depth < len(levels) {
-		for _, other := range Matrix {
+		for _, other := range FullMatrix {
 			if levels[depth] == other.Name {
 				return other == machine
 			}

@@ -28,7 +28,7 @@ func TestNewestRelease(t *testing.T) {
 		"linux-image-6.12.1-cloud-amd64", "linux-image-6.1.0-61-amd64",
 		"linux-binary-7.3.4-cloud-amd64", "linux-modules-7.3.4-cloud-amd64", "linux-binary-7.3.8-cloud-amd64",
 	}
-	assert.Equal(t, "6.1.0-59-cloud-amd64", newestRelease(packages, []string{"linux-image-"}, "6.1"))
-	assert.Equal(t, "7.3.4-cloud-amd64", newestRelease(packages, []string{"linux-binary-", "linux-modules-"}, "7.3"))
-	assert.Empty(t, newestRelease(packages, []string{"linux-image-"}, "5.10"))
+	assert.Equal(t, "6.1.0-59-cloud-amd64", newestRelease(packages, []string{"linux-image-"}, "6.1", AMD64))
+	assert.Equal(t, "7.3.4-cloud-amd64", newestRelease(packages, []string{"linux-binary-", "linux-modules-"}, "7.3", AMD64))
+	assert.Empty(t, newestRelease(packages, []string{"linux-image-"}, "5.10", AMD64))
 }

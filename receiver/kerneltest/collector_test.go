@@ -75,7 +75,7 @@ func throughHog(group cgroup, steps ...string) func(*exec.Cmd) {
 // TestEndToEnd is the whole product: a real kill becomes one record, over OTLP,
 // that leads to its cgroup's metrics.
 func TestEndToEnd(t *testing.T) {
-	guest := vmtest.Guest{Programs: []vmtest.Program{hogProgram, collectorProgram}, Modules: diagModules}
+	guest := vmtest.Guest{Machines: vmtest.FullMatrix, Programs: []vmtest.Program{hogProgram, collectorProgram}, Modules: diagModules}
 	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) {
 		t.Run("on_the_host", func(t *testing.T) { testKillOnTheHost(t, machine) })
 		t.Run("in_a_container", func(t *testing.T) { testKillSeenFromContainer(t, machine) })
@@ -166,7 +166,8 @@ func testKillSeenFromContainer(t *testing.T, machine vmtest.Machine) {
 func TestPrivileges(t *testing.T) {
 	guest := vmtest.Guest{
 		Machines: []vmtest.Machine{vmtest.Linux510, vmtest.Linux73},
-		Programs: []vmtest.Program{hogProgram, collectorProgram, {Name: "local.yaml", Path: func(*testing.T) string { return "../../deploy/local.yaml" }}},
+		Programs: []vmtest.Program{hogProgram, collectorProgram},
+		Files:    []vmtest.File{vmtest.HostFile("/etc/local.yaml", "../../deploy/local.yaml")},
 		Modules:  diagModules,
 	}
 	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) {
@@ -204,7 +205,7 @@ func TestPrivileges(t *testing.T) {
 			}
 		})
 		t.Run("make_run_prints_events", func(t *testing.T) {
-			command := exec.CommandContext(t.Context(), "/bin/otelcol-kernelwatch", "--config", "/bin/local.yaml")
+			command := exec.CommandContext(t.Context(), "/bin/otelcol-kernelwatch", "--config", "/etc/local.yaml")
 			asNobody()(command)
 			local := harness.StartCollector(t, command)
 			harness.Await(t, "a scrape", func() bool { return local.Exited() || strings.Contains(local.Output(), "data points") })

@@ -22,7 +22,7 @@ import (
 
 var (
 	guestDriver   = gputest.Driver{Library: "/bin/libnvidia-ml.so.1", Scenario: "/tmp/scenario"}
-	driverProgram = vmtest.Program{Name: filepath.Base(guestDriver.Library), Path: func(t *testing.T) string {
+	driverProgram = vmtest.Program{Name: filepath.Base(guestDriver.Library), Path: func(t *testing.T, _ vmtest.Arch) string {
 		built := gputest.Driver{Library: filepath.Join(t.TempDir(), "nvml.so"), Scenario: guestDriver.Scenario}
 		built.Compile(t)
 		return built.Library

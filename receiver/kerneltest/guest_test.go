@@ -30,7 +30,7 @@ const (
 
 var (
 	hogProgram       = vmtest.CProgram("hog", "testdata/hog.c")
-	collectorProgram = vmtest.Program{Name: "otelcol-kernelwatch", Path: harness.BuiltCollector}
+	collectorProgram = vmtest.BuiltProgram("otelcol-kernelwatch")
 
 	v2Machines = []vmtest.Machine{vmtest.Linux510, vmtest.Linux61, vmtest.Linux612, vmtest.Linux73}
 )

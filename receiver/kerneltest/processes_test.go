@@ -33,7 +33,7 @@ func processesOnly(keys string, metrics ...string) string {
 }
 
 func TestProcesses(t *testing.T) {
-	vmtest.Run(t, vmtest.Guest{Programs: []vmtest.Program{hogProgram}, DiskMiB: 64}, func(t *testing.T, machine vmtest.Machine) {
+	vmtest.Run(t, vmtest.Guest{Machines: vmtest.FullMatrix, Programs: []vmtest.Program{hogProgram}, DiskMiB: 64}, func(t *testing.T, machine vmtest.Machine) {
 		for _, backend := range []string{"bpf", "procfs"} {
 			for _, s := range []struct {
 				name string

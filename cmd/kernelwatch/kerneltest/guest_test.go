@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -22,16 +21,6 @@ import (
 
 	"github.com/kernelwatch/kernelwatch/internal/vmtest"
 )
-
-// built is a program that make builds.
-func built(name string) vmtest.Program {
-	return vmtest.Program{Name: name, Path: func(t *testing.T) string {
-		path, err := filepath.Abs("../../../bin/" + name)
-		require.NoError(t, err)
-		require.FileExists(t, path, "run make build")
-		return path
-	}}
-}
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()

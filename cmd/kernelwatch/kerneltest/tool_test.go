@@ -28,7 +28,7 @@ const (
 func TestTool(t *testing.T) {
 	guest := vmtest.Guest{
 		Machines: []vmtest.Machine{vmtest.Linux612, vmtest.Linux61V1},
-		Programs: []vmtest.Program{built("kernelwatch"), built("otelcol-kernelwatch")},
+		Programs: []vmtest.Program{vmtest.BuiltProgram("kernelwatch"), vmtest.BuiltProgram("otelcol-kernelwatch")},
 		SwapMiB:  256,
 	}
 	if *keep != "" {
