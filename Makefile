@@ -14,13 +14,17 @@ RUN ?= .
 FUZZTIME ?= 2000x
 
 .DELETE_ON_ERROR:
-.PHONY: build tool run test test-kernels test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
+.PHONY: build tool static-amd64 static-arm64 run test test-kernels test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
 
 build: tool $(DISTRIBUTION)/go.sum ## build bin/otelcol-kernelwatch and bin/kernelwatch; CGO_ENABLED=0 makes them static, without GPU support
 	cd $(DISTRIBUTION) && go build -ldflags='-s -w' -o $(CURDIR)/bin/otelcol-kernelwatch .
 
 tool: ## build bin/kernelwatch alone
 	go build -ldflags='-s -w' -o bin/kernelwatch ./cmd/kernelwatch
+
+static-amd64 static-arm64: static-%: $(DISTRIBUTION)/go.sum
+	CGO_ENABLED=0 GOARCH=$* go build -ldflags='-s -w' -o bin/$@/kernelwatch ./cmd/kernelwatch
+	cd $(DISTRIBUTION) && CGO_ENABLED=0 GOARCH=$* go build -ldflags='-s -w' -o $(CURDIR)/bin/$@/otelcol-kernelwatch .
 
 run: build ## run the collector on this host
 	bin/otelcol-kernelwatch --config deploy/local.yaml
@@ -29,7 +33,7 @@ test: build ## run the tests that need no guest
 	go test -tags e2e -run '$(RUN)' $(TESTFLAGS) ./...
 
 # One package at a time, since each runs a guest on every CPU.
-test-kernels: build ## run the tests on real kernels in QEMU; RUN=TestName/6.1 picks one
+test-kernels: build static-arm64 ## run the tests on real kernels in QEMU; RUN=TestName/6.1 picks one
 	go test -tags kernels -p 1 -count 1 -timeout 60m -run '$(RUN)' $(TESTFLAGS) ./internal/vmtest ./receiver/kerneltest ./cmd/kernelwatch/kerneltest
 
 demo-vm: build ## run `kernelwatch demo` in a QEMU guest, and print its report
@@ -97,6 +101,13 @@ $(TOOLS)/otelcol-hostmetrics: bench/hostmetrics.yaml tools/peer/go.mod
 	@mkdir -p .build/$(@F)
 	peer-builder --config $< --skip-compilation
 	cd .build/$(@F) && go build -ldflags='-s -w' -o $@ . && touch $@
+
+# Without service discovery, which is most of its build time.
+$(TOOLS)/prometheus $(TOOLS)/promtool: tools/prometheus/go.mod
+	cd tools/prometheus && go build -tags remove_all_sd -o $@ github.com/prometheus/prometheus/cmd/$(@F) && touch $@
+
+$(TOOLS)/victoria-logs: tools/victorialogs/go.mod
+	cd tools/victorialogs && go build -o $@ github.com/VictoriaMetrics/VictoriaLogs/app/victoria-logs && touch $@
 
 $(TOOLS)/golangci-lint: tools/lint/go.mod
 	cd tools/lint && go build -o $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch $@
