@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kernelwatch/kernelwatch/internal/aside"
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/text"
 )
@@ -18,50 +19,35 @@ const (
 	// process may hold for long. This is all that one round waits for slow reads.
 	commandLinePatience = 100 * time.Millisecond
 	slowRead            = 2 * time.Millisecond
-	// Each read that is still running holds a thread.
-	maxStuckReads = 16
 )
 
 // commandLines reads command lines beside the scrape. One that comes late counts in a later round.
 type commandLines struct {
 	patience time.Duration
-	running  map[*Process]chan []string
+	reads    aside.Group[*Process, []string]
 }
 
 func (c *commandLines) nextRound() {
 	c.patience = commandLinePatience
-	for p, result := range c.running {
-		select {
-		case args := <-result:
-			delete(c.running, p)
-			p.setArgs(args)
-			p.fresh |= Args
-		default:
-		}
-	}
+	c.reads.Collect(func(p *Process, args []string) {
+		p.setArgs(args)
+		p.fresh |= Args
+	})
 }
 
 func (c *commandLines) read(ctx context.Context, p *Process, path string) error {
-	if c.patience > 0 && len(c.running) < maxStuckReads && c.running[p] == nil {
-		began, result := time.Now(), make(chan []string, 1)
-		go func() { result <- readCommandLine(path) }()
+	if c.patience > 0 && c.reads.Admits(p) {
 		// One that is stuck leaves the others half.
 		ctx, cancel := context.WithTimeout(ctx, commandLinePatience/2)
 		defer cancel()
-		defer func() {
-			if took := time.Since(began); took > slowRead {
-				c.patience -= took
-			}
-		}()
-		select {
-		case args := <-result:
+		began := time.Now()
+		args, inTime := c.reads.Do(ctx, p, func() []string { return readCommandLine(path) })
+		if took := time.Since(began); took > slowRead {
+			c.patience -= took
+		}
+		if inTime {
 			p.setArgs(args)
 			return nil
-		case <-ctx.Done():
-			if c.running == nil {
-				c.running = make(map[*Process]chan []string)
-			}
-			c.running[p] = result
 		}
 	}
 	return health.Errorf(health.Timeout, "%s could not be read in time", path)

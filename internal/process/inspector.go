@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kernelwatch/kernelwatch/internal/aside"
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
@@ -36,10 +37,9 @@ type Inspector struct {
 	// credit goes below zero after a reading that took longer than the budget.
 	credit time.Duration
 	turn   uint64
-	// running are the readings that outlasted a round. The largest process may always
-	// do so, so unlike other calls beside a scrape they count when they end.
-	running map[*Process]chan findings
-	readers sync.Pool
+	// The reading of the largest process may outlast every round, so late ones count.
+	readings aside.Group[*Process, findings]
+	readers  sync.Pool
 }
 
 type findings struct {
@@ -53,7 +53,7 @@ type findings struct {
 // NewInspector returns an Inspector that takes budget in each round.
 func NewInspector(h *host.Host, costly Costly, budget time.Duration) *Inspector {
 	return &Inspector{
-		host: h, costly: costly, budget: budget, running: make(map[*Process]chan findings),
+		host: h, costly: costly, budget: budget,
 		readers: sync.Pool{New: func() any { return new(kernelfile.Reader) }},
 	}
 }
@@ -62,13 +62,8 @@ func NewInspector(h *host.Host, costly Costly, budget time.Duration) *Inspector 
 func (in *Inspector) Inspect(ctx context.Context, processes []*Process) error {
 	var problems health.Problems
 	in.credit = min(in.credit+in.budget, in.budget)
-	for p, result := range in.running {
-		select {
-		case found := <-result:
-			problems.Check(in.take(p, &found))
-		default:
-			problems.Check(health.Errorf(health.Timeout, "the memory or the threads of process %d could not be read in time", p.PID))
-		}
+	for _, p := range in.readings.Collect(func(p *Process, found findings) { problems.Check(in.take(p, &found)) }) {
+		problems.Check(health.Errorf(health.Timeout, "the memory or the threads of process %d could not be read in time", p.PID))
 	}
 	largest := make(map[*Process]bool)
 	for _, leader := range leaders(processes, maxProportional, residentMemory) {
@@ -79,7 +74,7 @@ func (in *Inspector) Inspect(ctx context.Context, processes []*Process) error {
 		if costly.Proportional = costly.Proportional && largest[p]; !costly.Proportional {
 			p.Inspection.Proportional = optional.Value[Proportional]{}
 		}
-		if costly != (Costly{}) && in.credit > 0 && ctx.Err() == nil && in.running[p] == nil && len(in.running) < maxStuckReads {
+		if costly != (Costly{}) && in.credit > 0 && ctx.Err() == nil && in.readings.Admits(p) {
 			problems.Check(in.inspect(ctx, p, costly))
 		}
 	}
@@ -89,19 +84,16 @@ func (in *Inspector) Inspect(ctx context.Context, processes []*Process) error {
 func (in *Inspector) inspect(ctx context.Context, p *Process, costly Costly) error {
 	ctx, cancel := context.WithTimeout(ctx, in.credit)
 	defer cancel()
-	result, dir, liveDir := make(chan findings, 1), p.dir, p.liveDir
-	go func() { result <- in.read(dir, liveDir, costly) }()
-	select {
-	case found := <-result:
-		return in.take(p, &found)
-	case <-ctx.Done():
-		in.running[p], in.credit = result, 0
+	dir, liveDir := p.dir, p.liveDir
+	found, inTime := in.readings.Do(ctx, p, func() findings { return in.read(dir, liveDir, costly) })
+	if !inTime {
+		in.credit = 0
 		return nil
 	}
+	return in.take(p, &found)
 }
 
 func (in *Inspector) take(p *Process, found *findings) error {
-	delete(in.running, p)
 	in.credit = max(in.credit-found.took, -maxDebtRounds*in.budget)
 	in.turn++
 	i := &p.Inspection

@@ -106,8 +106,7 @@ func TestStuckCommandLineDoesNotBlock(t *testing.T) {
 	}
 	assert.Equal(t, []string{"fine", "-v"}, processes[1].Args)
 	require.NoError(t, os.WriteFile(fifo, []byte("late"), 0o600))
-	require.Eventually(t, func() bool { return len(s.commandLines.running[processes[0]]) == 1 }, time.Minute, time.Millisecond)
-	assert.Equal(t, []string{"late"}, s.scan()[0].Args)
+	require.Eventually(t, func() bool { return slices.Equal([]string{"late"}, s.scan()[0].Args) }, time.Minute, time.Millisecond)
 }
 
 func TestOneRoundWaitsForFewSlowCommandLines(t *testing.T) {
@@ -117,8 +116,9 @@ func TestOneRoundWaitsForFewSlowCommandLines(t *testing.T) {
 		require.NoError(t, syscall.Mkfifo(fmt.Sprintf("%s/proc/%d/cmdline", s.Tree, pid), 0o600))
 	}
 	assert.Len(t, s.scan(), 10)
-	assert.LessOrEqual(t, len(s.commandLines.running), 2)
-	for p := range s.commandLines.running {
+	stuck := s.commandLines.reads.Collect(func(*Process, []string) { t.Error("a read of a FIFO without a writer ended") })
+	assert.LessOrEqual(t, len(stuck), 2)
+	for _, p := range stuck {
 		require.NoError(t, os.WriteFile(fmt.Sprintf("%s/proc/%d/cmdline", s.Tree, p.PID), nil, 0o600))
 	}
 }
