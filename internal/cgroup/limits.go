@@ -4,9 +4,6 @@ package cgroup
 
 import (
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
@@ -46,34 +43,4 @@ func (m *Mounts) OpenUsage(path string) (kernelfile.File, error) {
 func (m *Mounts) Census(h *host.Host) string {
 	data, _ := os.ReadFile(m.memoryFile(m.unified.dir+"/cgroup.stat", h.Path("proc/cgroups")))
 	return string(data)
-}
-
-// Processes returns the pids in a subtree of the last scan's mounts, or none outside the host's pid namespace.
-func (t *Tree) Processes(top string) []int {
-	if !host.InInitial(host.PIDNamespace) {
-		return nil
-	}
-	return t.mounts.Processes(&t.reader, top, maxWalk)
-}
-
-// Processes returns the pids in a subtree, or none if there are more than limit.
-func (m *Mounts) Processes(reader *kernelfile.Reader, top string, limit int) (pids []int) {
-	_ = walker{
-		reader:    reader,
-		hierarchy: m.primary(),
-		enter:     func(string) bool { return len(pids) <= limit },
-		visit: func(path string, _ uint64, _ kernelfile.Dir) {
-			members, _ := os.ReadFile(m.MemoryDir(path) + "/cgroup.procs") // it may have gone
-			for member := range strings.FieldsSeq(string(members)) {
-				if pid, err := strconv.Atoi(member); err == nil {
-					pids = append(pids, pid)
-				}
-			}
-		},
-	}.walk(top)
-	if len(pids) > limit {
-		return nil
-	}
-	slices.Sort(pids)
-	return slices.Compact(pids) // v1 lists a process wherever it has a thread
 }

@@ -155,10 +155,7 @@ func (e *Explainer) look(path string) (after aftermath) {
 	if path != "" {
 		after.memory = e.mounts.Read(reader, path, cgroup.Selection{Files: cgroup.MemoryStatFile | cgroup.MemoryPeak | cgroup.SwapMax}).Memory
 	}
-	if path == "" || host.InInitial(host.PIDNamespace) {
-		listing, _ := e.lister.list(path)
-		after.listing = optional.Of(listing)
-	}
+	after.listing, _ = e.lister.list(path)
 	return after
 }
 

@@ -49,26 +49,28 @@ func newLister(h *host.Host, mounts *cgroup.Mounts) *lister {
 	return &lister{host: h, mounts: mounts, table: process.NewTable(h, process.Options{})}
 }
 
-// list also says how many processes it has read.
-func (l *lister) list(path string) (found listing, read int) {
-	pids := l.pidsOf(path)
-	largest := l.table.Largest(pids, keptProcesses)
-	for _, p := range largest {
+// list also says how many processes it has read. Nothing is found where the domain's cannot be seen.
+func (l *lister) list(path string) (_ optional.Value[listing], read int) {
+	pids, visible := l.pidsOf(path)
+	if !visible {
+		return optional.Value[listing]{}, 0
+	}
+	var found listing
+	for _, p := range l.table.Largest(pids, keptProcesses) {
 		found.largest = append(found.largest, listed{oom.Process{PID: p.PID, Name: p.Name, Cgroup: p.Cgroup, Resident: p.Memory.OrZero().Resident}, p.Created})
 	}
 	found.at = time.Now()
-	return found, len(pids)
+	return optional.Of(found), len(pids)
 }
 
-func (l *lister) pidsOf(path string) []int {
-	if path == "" {
-		if pids, _ := l.host.PIDs(&l.reader); len(pids) <= maxListedProcesses {
-			return pids
-		}
-	} else if host.InInitial(host.PIDNamespace) { // a cgroup lists pids as the reader's namespace has them
+func (l *lister) pidsOf(path string) (pids []int, visible bool) {
+	if path != "" {
 		return l.mounts.Processes(&l.reader, path, maxListedProcesses)
 	}
-	return nil
+	if pids, _ = l.host.PIDs(&l.reader); len(pids) > maxListedProcesses {
+		return nil, true
+	}
+	return pids, true
 }
 
 // listProcesses gives growth something to count from, in the domains that have waited longest.
@@ -91,9 +93,13 @@ func (s *sampler) listProcesses(domains []*domain) {
 		if s.credit <= 0 {
 			return
 		}
-		found, read := s.lister.list(d.path)
+		result, read := s.lister.list(d.path)
 		s.credit -= read + 1
 		d.listedUsage, d.listedAt = optional.Of(d.last.usage), d.last.at
+		found, visible := result.Get()
+		if !visible {
+			continue
+		}
 		s.mu.Lock()
 		d.listings = append(d.listings, found)
 		// The last one from before the window stays: the usage had not moved since.
