@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"go.opentelemetry.io/collector/pdata/plog"
+	"golang.org/x/term"
 
 	"github.com/kernelwatch/kernelwatch/cmd/kernelwatch/internal/export"
 	"github.com/kernelwatch/kernelwatch/cmd/kernelwatch/internal/incident"
@@ -55,11 +56,7 @@ func runReport(args []string, std streams) error {
 
 func isTerminal(in io.Reader) bool {
 	file, ok := in.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // input adds the records of one file to a set, and tells its problems.
