@@ -3,7 +3,7 @@
 # every resource, so they are short; details go in extended_documentation.
 type: kernelwatch
 display_name: kernelwatch Receiver
-description: Reports pressure, cgroup, process, socket and GPU metrics from Linux, and one log record for each OOM victim with the reclaim profile that led to the kill.
+description: Reports pressure, cgroup, process, socket and GPU metrics from Linux, one log record for each OOM victim with the reclaim profile that led to the kill, and records of stalls, GPU faults and process exits.
 scope_name: github.com/kernelwatch/kernelwatch/receiver
 sem_conv_version: 1.45.0
 override_value_enabled: true
@@ -303,12 +303,8 @@ attributes:
   oom.domain.path:
     description: The cgroup whose limit was hit, often an ancestor of the victim's.
     type: string
-  oom.exit.duration:
-    description: Seconds from the kill until the victim's last thread exited.
-    type: double
-    requirement_level: required
   oom.findings:
-    description: What the evidence shows; any of `spike`, `steady_growth`, `thrashing`, `shmem`, `kernel_memory`, `swap_full`, `neighbour`, `parent_limit`, `limit_lowered` and `host_exhausted`.
+    description: What the evidence shows; any of `spike`, `steady_growth`, `thrashing`, `shmem`, `kernel_memory`, `swap_full`, `neighbor`, `parent_limit`, `limit_lowered` and `host_exhausted`.
     type: slice
   oom.history:
     description: The domain second by second, oldest first, as maps of `time` (seconds from the kill, up to 0), `usage` and `stall` (seconds of memory stall since the entry before).
@@ -330,7 +326,7 @@ attributes:
   oom.memory.breakdown_source:
     description: How the breakdown was learned. `estimate` is worked out from readings after the kill.
     type: string
-    enum: [bpf, kernel_log, estimate]
+    enum: [bpf, kmsg, estimate]
   oom.memory.limit:
     description: The domain's memory limit at the kill, in bytes; for the host, its memory without the pool of huge pages.
     type: int
@@ -396,6 +392,10 @@ attributes:
   oom.victim.anon_rss:
     description: The victim's resident anonymous memory at the kill, in bytes.
     type: int
+  oom.victim.exit.duration:
+    description: Seconds from the kill until the victim's last thread exited.
+    type: double
+    requirement_level: required
   oom.victim.file_rss:
     description: The victim's resident file mappings at the kill, in bytes.
     type: int
@@ -438,7 +438,7 @@ attributes:
     type: string
     enum: [reclaim, memory_high, cpu_quota, cpu_contention]
   pressure.stall.cgroups:
-    description: The five most stalled cgroups below the one watched, as maps of `path` and `time`.
+    description: The five most stalled cgroups below the one watched, as maps of `cgroup` and `time`.
     type: slice
   pressure.stall.duration:
     description: The seconds measured; a window or two at the start, and the whole episode at its end.
@@ -974,7 +974,7 @@ metrics:
     stability: development
     unit: s
     gauge: {value_type: double}
-  cgroup.network.udp.drops:
+  cgroup.network.udp.dropped:
     enabled: true
     description: Datagrams dropped by sockets, sampled.
     extended_documentation: Below a workload only with `sockets.detail` set to `all`. It misses sockets that live only between two readings.
@@ -1241,7 +1241,7 @@ metrics:
     stability: development
     unit: "{connection}"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [network.peer.locality]
+    attributes: [network.transport, network.peer.locality]
   process.network.tcp.io:
     enabled: false
     description: TCP bytes, sampled.
@@ -1425,7 +1425,7 @@ metrics:
     stability: development
     unit: "{connection}"
     sum: {value_type: int, monotonic: false, aggregation_temporality: cumulative}
-    attributes: [network.peer.locality]
+    attributes: [network.transport, network.peer.locality]
   process_set.network.tcp.io:
     enabled: false
     description: TCP bytes, sampled.
@@ -1497,7 +1497,7 @@ metrics:
     unit: Hz
     gauge: {value_type: int}
     attributes: [cpu.logical_number, cpu.core.kind]
-  system.cpu.linux.interrupt.affinity:
+  system.cpu.linux.interrupt.info:
     enabled: false
     description: Always 1; gives the CPUs of an interrupt.
     stability: development
@@ -1643,7 +1643,7 @@ metrics:
   system.memory.linux.oom.kills:
     enabled: true
     description: Processes killed for lack of memory.
-    extended_documentation: Counts from the start of the collector, for limits of cgroups as well as for the host.
+    extended_documentation: Counts from the start of the collector, for limits of cgroups as well as for the host. `oom.include` and `oom.exclude` apply.
     stability: development
     unit: "{kill}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
@@ -1765,7 +1765,7 @@ metrics:
     stability: development
     unit: s
     gauge: {value_type: double}
-  system.network.udp.drops:
+  system.network.udp.dropped:
     enabled: true
     description: Datagrams dropped by sockets, sampled.
     extended_documentation: In every network namespace. It misses sockets that live only between two readings.
@@ -1892,7 +1892,7 @@ events:
       - oom.incident.id
       - oom.backend
       - oom.killer
-      - oom.exit.duration
+      - oom.victim.exit.duration
       - process.exit.code
       - process.exit.signal
   pressure.stall:

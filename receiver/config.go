@@ -31,49 +31,6 @@ type Config struct {
 	_ struct{} // rules out unkeyed literals, so that fields can be added
 }
 
-// PressureConfig configures the pressure stall metrics and events of the host and its cgroups.
-type PressureConfig struct {
-	Enabled bool `mapstructure:"enabled"`
-	// Triggers say when a stall is an episode, and gets pressure.stall records.
-	Triggers []TriggerConfig `mapstructure:"triggers"`
-
-	_ struct{}
-}
-
-// PressureResource is something that tasks stall on.
-type PressureResource string
-
-// The values of a trigger's resource.
-const (
-	PressureCPU    PressureResource = "cpu"
-	PressureMemory PressureResource = "memory"
-	PressureIO     PressureResource = "io"
-	PressureIRQ    PressureResource = "irq"
-)
-
-// PressureKind says whose stall counts.
-type PressureKind string
-
-// The values of a trigger's kind.
-const (
-	// PressureSome counts the time in which at least one task stalled.
-	PressureSome PressureKind = "some"
-	// PressureFull counts the time in which all tasks that were not idle stalled.
-	PressureFull PressureKind = "full"
-)
-
-// TriggerConfig is a trigger that fires when tasks stall for Threshold within Window.
-type TriggerConfig struct {
-	Resource  PressureResource `mapstructure:"resource"`
-	Kind      PressureKind     `mapstructure:"kind"`
-	Threshold time.Duration    `mapstructure:"threshold"`
-	Window    time.Duration    `mapstructure:"window"`
-	// Cgroups are watched, each with its subtree as one. With none, the host is.
-	Cgroups []string `mapstructure:"cgroups"`
-
-	_ struct{}
-}
-
 // HostConfig configures the host's CPU and memory metrics.
 type HostConfig struct {
 	Enabled bool `mapstructure:"enabled"`
@@ -84,7 +41,8 @@ type HostConfig struct {
 }
 
 // CgroupsConfig configures the metrics of cgroups. All but Enabled also holds
-// for their pressure and reclaim metrics.
+// for what the other sources report of cgroups. Limit also bounds the cgroups
+// that a stall's evidence and the counters backend look at.
 type CgroupsConfig struct {
 	Enabled bool `mapstructure:"enabled"`
 	// Include and Exclude select subtrees.
@@ -118,36 +76,6 @@ type GPUConfig struct {
 	_ struct{}
 }
 
-// OOMBackend is a way to see OOM kills.
-type OOMBackend string
-
-// The values of oom.backend.
-const (
-	OOMBackendAuto     OOMBackend = "auto"
-	OOMBackendBPF      OOMBackend = "bpf"
-	OOMBackendKmsg     OOMBackend = "kmsg"
-	OOMBackendCounters OOMBackend = "counters"
-)
-
-// OOMConfig configures the records and metrics of OOM kills and reclaim.
-type OOMConfig struct {
-	Enabled bool       `mapstructure:"enabled"`
-	Backend OOMBackend `mapstructure:"backend"`
-	// Window is how far back a record's history and reclaim profile look.
-	Window time.Duration `mapstructure:"window"`
-	// SampleEvery takes one stack for so many reclaim cycles; 0 adapts to the load.
-	SampleEvery int64 `mapstructure:"sample_every"`
-	// Include and Exclude select the subtrees whose kills are reported.
-	Include []string `mapstructure:"include"`
-	Exclude []string `mapstructure:"exclude"`
-	// Killers are the process names of the OOM killers of user space.
-	Killers []string `mapstructure:"killers"`
-	// Storage names the storage extension that lets a start recover missed kills.
-	Storage *component.ID `mapstructure:"storage"`
-
-	_ struct{}
-}
-
 func createDefaultConfig() component.Config {
 	return &Config{
 		CollectionInterval: 10 * time.Second,
@@ -155,7 +83,7 @@ func createDefaultConfig() component.Config {
 		Pressure: PressureConfig{
 			Enabled: true,
 			// A window of 2 s is the one that every kernel takes, with or without privilege.
-			Triggers: []TriggerConfig{{Resource: PressureMemory, Kind: PressureSome, Threshold: 200 * time.Millisecond, Window: 2 * time.Second}},
+			Triggers: []PressureTriggerConfig{{Resource: PressureResourceMemory, Kind: PressureKindSome, Threshold: 200 * time.Millisecond, Window: 2 * time.Second}},
 		},
 		Host:    HostConfig{Enabled: true},
 		Cgroups: CgroupsConfig{Enabled: true, Limit: 4096},
@@ -166,7 +94,7 @@ func createDefaultConfig() component.Config {
 			Top:          10,
 			DetailBudget: 50 * time.Millisecond,
 			Sets:         ProcessSetsConfig{Enabled: true, Limit: 500},
-			Exits:        ProcessExitsConfig{Filter: ExitFilterFailures, RateLimit: 10},
+			Exits:        ProcessExitsConfig{Filter: ProcessExitFilterFailures, RateLimit: 10},
 		},
 		Sockets: defaultSocketsConfig(),
 		GPU:     GPUConfig{Enabled: true, LibraryPath: gpu.DefaultLibrary, Session: GPUSessionHold},

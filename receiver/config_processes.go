@@ -104,25 +104,30 @@ type ProcessSetRule struct {
 	_ struct{}
 }
 
-// ExitFilter says which exits get a process.exit event.
-type ExitFilter string
+// ProcessExitFilter says which exits get a process.exit event.
+type ProcessExitFilter string
 
 // The values of processes.exits.filter.
 const (
-	// ExitFilterFailures takes the processes that a signal ended, or whose exit code is not 0.
-	ExitFilterFailures ExitFilter = "failures"
-	// ExitFilterSignals takes only those that a signal ended.
-	ExitFilterSignals ExitFilter = "signals"
-	ExitFilterAll     ExitFilter = "all"
+	// ProcessExitFilterFailures takes the processes that a signal ended, or whose exit code is not 0.
+	ProcessExitFilterFailures ProcessExitFilter = "failures"
+	// ProcessExitFilterSignals takes only those that a signal ended.
+	ProcessExitFilterSignals ProcessExitFilter = "signals"
+	ProcessExitFilterAll     ProcessExitFilter = "all"
 )
 
 // ProcessExitsConfig configures the process.exit events, which are off until enabled under events.
 type ProcessExitsConfig struct {
-	Filter ExitFilter `mapstructure:"filter"`
+	Filter ProcessExitFilter `mapstructure:"filter"`
 	// RateLimit is the most events in a second, on average over ten.
 	RateLimit int `mapstructure:"rate_limit"`
 
 	_ struct{}
+}
+
+// hasOwnSeries reports whether any process can get series of its own.
+func (c *ProcessesConfig) hasOwnSeries() bool {
+	return c.PerProcess != PerProcessNone || len(c.Include) > 0
 }
 
 func (c *ProcessesConfig) validate() error {
@@ -133,7 +138,7 @@ func (c *ProcessesConfig) validate() error {
 		within("processes.top", c.Top, 1, 10_000),
 		within("processes.detail_budget", c.DetailBudget, time.Millisecond, 5*time.Second),
 		within("processes.sets.limit", c.Sets.Limit, 1, 100_000),
-		oneOf("processes.exits.filter", c.Exits.Filter, ExitFilterFailures, ExitFilterSignals, ExitFilterAll),
+		oneOf("processes.exits.filter", c.Exits.Filter, ProcessExitFilterFailures, ProcessExitFilterSignals, ProcessExitFilterAll),
 		within("processes.exits.rate_limit", c.Exits.RateLimit, 1, 100_000),
 		rulesErr,
 	)

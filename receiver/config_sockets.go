@@ -13,7 +13,7 @@ type SocketsConfig struct {
 	// Detail says which cgroups get queues, listening ports, round-trip times and UDP drops.
 	Detail SocketDetail `mapstructure:"detail"`
 	// OwnerScan says when descriptors are read to find the cgroup of a socket.
-	OwnerScan OwnerScan `mapstructure:"owner_scan"`
+	OwnerScan SocketOwnerScan `mapstructure:"owner_scan"`
 	// ScanBudget is the time that one reading may spend on descriptors.
 	ScanBudget time.Duration `mapstructure:"scan_budget"`
 	// Limit is the most sockets read.
@@ -32,15 +32,15 @@ const (
 	SocketDetailAll       SocketDetail = "all"
 )
 
-// OwnerScan is a choice of when to read descriptors.
-type OwnerScan string
+// SocketOwnerScan is a choice of when to read descriptors.
+type SocketOwnerScan string
 
 // The values of sockets.owner_scan.
 const (
-	// OwnerScanAuto does so only where the kernel does not name the cgroups of TCP and UDP sockets.
-	OwnerScanAuto OwnerScan = "auto"
-	// OwnerScanAlways also finds those of Unix sockets on cgroup v2.
-	OwnerScanAlways OwnerScan = "always"
+	// SocketOwnerScanAuto does so only where the kernel does not name the cgroups of TCP and UDP sockets.
+	SocketOwnerScanAuto SocketOwnerScan = "auto"
+	// SocketOwnerScanAlways also finds those of Unix sockets on cgroup v2.
+	SocketOwnerScanAlways SocketOwnerScan = "always"
 )
 
 func defaultSocketsConfig() SocketsConfig {
@@ -48,7 +48,7 @@ func defaultSocketsConfig() SocketsConfig {
 		Enabled:    true,
 		Interval:   30 * time.Second,
 		Detail:     SocketDetailWorkloads,
-		OwnerScan:  OwnerScanAuto,
+		OwnerScan:  SocketOwnerScanAuto,
 		ScanBudget: 200 * time.Millisecond,
 		Limit:      500_000,
 	}
@@ -58,7 +58,7 @@ func (c *SocketsConfig) validate() error {
 	return errors.Join(
 		within("sockets.interval", c.Interval, 100*time.Millisecond, 24*time.Hour),
 		oneOf("sockets.detail", c.Detail, SocketDetailWorkloads, SocketDetailAll),
-		oneOf("sockets.owner_scan", c.OwnerScan, OwnerScanAuto, OwnerScanAlways),
+		oneOf("sockets.owner_scan", c.OwnerScan, SocketOwnerScanAuto, SocketOwnerScanAlways),
 		within("sockets.scan_budget", c.ScanBudget, time.Millisecond, 10*time.Second),
 		within("sockets.limit", c.Limit, 1, 100_000_000),
 	)

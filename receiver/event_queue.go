@@ -13,13 +13,9 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/oom/watch"
 )
 
-const (
-	// maxQueuedRecords bounds what waits for the pipeline. Other records get only
-	// half of it, so that they never crowd out a kill.
-	maxQueuedRecords = 4096
-	// lostRecords are those for which the queue had no room, or that the pipeline would not take.
-	lostRecords oom.Loss = "records"
-)
+// maxQueuedRecords bounds what waits for the pipeline. Other records get only
+// half of it, so that they never crowd out a kill.
+const maxQueuedRecords = 4096
 
 // event is anything but a kill that becomes a log record.
 type event interface {
@@ -28,8 +24,9 @@ type event interface {
 	cgroup() string
 }
 
-// queued has one field set. A position is stored once all before it is delivered.
+// queued is a kill, an event or a position. A position is stored once all before it is delivered.
 type queued struct {
+	source   sourceName
 	kill     *oom.Kill
 	event    event
 	position *watch.Position
@@ -110,11 +107,11 @@ func (q *eventQueue) pop() {
 	q.items, q.lent = slices.Delete(q.items, 0, q.lent), 0
 }
 
-// waiting returns the number of records in the queue.
-func (q *eventQueue) waiting() int {
+// waiting returns what is in the queue.
+func (q *eventQueue) waiting() []queued {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.records
+	return slices.Clone(q.items)
 }
 
 func countRecords(items []queued) (records int) {

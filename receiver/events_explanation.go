@@ -52,14 +52,3 @@ func putExplanation(attributes pcommon.Map, x *oom.Explanation) {
 		putIntIfKnown(fields, "growth", p.Growth)
 	})
 }
-
-// putList leaves an empty list out.
-func putList[T any](attributes pcommon.Map, key string, items []T, set func(pcommon.Value, T)) {
-	if len(items) == 0 {
-		return
-	}
-	list := attributes.PutEmptySlice(key)
-	for _, item := range items {
-		set(list.AppendEmpty(), item)
-	}
-}

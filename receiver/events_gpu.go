@@ -5,13 +5,10 @@ package receiver
 import (
 	"fmt"
 
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 
 	"github.com/kernelwatch/kernelwatch/internal/eventid"
 	"github.com/kernelwatch/kernelwatch/internal/gpu"
-	"github.com/kernelwatch/kernelwatch/internal/oom"
-	"github.com/kernelwatch/kernelwatch/internal/units"
 )
 
 type xidEvent struct {
@@ -64,36 +61,4 @@ func (e *xidEvent) sentence() string {
 		return fmt.Sprintf("%s reported Xid %d: %s%s.", who, e.Code, explanation.Meaning, remedyWords[explanation.Remedy])
 	}
 	return fmt.Sprintf("%s reported Xid %d; look it up in NVIDIA's Xid catalogue.", who, e.Code)
-}
-
-func putGPUMemory(attributes pcommon.Map, held []oom.GPUMemory) {
-	if len(held) == 0 {
-		return
-	}
-	list := attributes.PutEmptySlice("oom.victim.gpu_memory")
-	for _, memory := range held {
-		fields := list.AppendEmpty().SetEmptyMap()
-		fields.PutStr("hw.id", memory.UUID)
-		putIntIfKnown(fields, "usage", memory.Bytes)
-	}
-}
-
-// gpuClause follows the victim's resident memory in a kill's sentence.
-func gpuClause(held []oom.GPUMemory) string {
-	if len(held) == 0 {
-		return ""
-	}
-	where := held[0].UUID
-	if len(held) > 1 {
-		where = units.Plural(uint64(len(held)), "GPU")
-	}
-	var total uint64
-	for _, memory := range held {
-		bytes, known := memory.Bytes.Get()
-		if !known {
-			return ", using " + where
-		}
-		total += bytes
-	}
-	return ", " + units.Bytes(total) + " on " + where
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/component/componenttest"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 
 	"github.com/kernelwatch/kernelwatch/internal/gpu"
 	"github.com/kernelwatch/kernelwatch/internal/oom"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
+	"github.com/kernelwatch/kernelwatch/receiver/internal/metadata"
 )
 
 // fullXid has every field that an Xid can have.
@@ -52,11 +52,9 @@ func TestVictimsGPUMemory(t *testing.T) {
 	assert.Equal(t, ", 3 GiB on 2 GPUs", gpuClause([]oom.GPUMemory{known, known}))
 	assert.Equal(t, ", using 2 GPUs", gpuClause([]oom.GPUMemory{known, unknown}))
 
-	attributes := pcommon.NewMap()
-	putGPUMemory(attributes, nil)
-	assert.Zero(t, attributes.Len())
-	putGPUMemory(attributes, []oom.GPUMemory{known, unknown})
-	list, _ := attributes.Get("oom.victim.gpu_memory")
+	_, present := killRecord(new(oom.Kill), nowhere).Attributes().Get("oom.victim.gpu_memory")
+	assert.False(t, present)
+	list, _ := killRecord(&oom.Kill{GPUMemory: []oom.GPUMemory{known, unknown}}, nowhere).Attributes().Get("oom.victim.gpu_memory")
 	assert.JSONEq(t, `[{"hw.id": "GPU-a", "usage": 1610612736}, {"hw.id": "GPU-b"}]`, list.AsString())
 }
 
@@ -76,7 +74,7 @@ func TestVictimIsKnownByItsCreation(t *testing.T) {
 	held := memoryOf(optional.Of(created))
 	require.Len(t, held, maxVictimGPUs)
 	assert.Equal(t, oom.GPUMemory{UUID: "GPU-16", Bytes: optional.Of[uint64](16)}, held[0])
-	assert.True(t, telemetry.warned[string(lostVictimGPUs)])
+	assert.True(t, telemetry.warned[droppedItem{metadata.AttributeSourceGpu, string(lostVictimGPUs)}])
 	assert.Empty(t, memoryOf(optional.Of(created.Add(time.Second))))
 	assert.Empty(t, memoryOf(optional.Value[time.Time]{}))
 }

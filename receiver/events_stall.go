@@ -3,6 +3,7 @@
 package receiver
 
 import (
+	"cmp"
 	"fmt"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -52,14 +53,11 @@ func putEvidence(attributes pcommon.Map, evidence *stall.Evidence) {
 	if throttled, ok := evidence.Throttled.Get(); ok {
 		attributes.PutDouble("pressure.stall.throttled_time", throttled.Seconds())
 	}
-	if len(evidence.MostStalled) > 0 {
-		list := attributes.PutEmptySlice("pressure.stall.cgroups")
-		for _, share := range evidence.MostStalled {
-			fields := list.AppendEmpty().SetEmptyMap()
-			fields.PutStr("path", text.Truncate(text.Clean(share.Cgroup), maxListedPathBytes))
-			fields.PutDouble("time", share.Stalled.Seconds())
-		}
-	}
+	putList(attributes, "pressure.stall.cgroups", evidence.MostStalled, func(value pcommon.Value, share stall.Share) {
+		fields := value.SetEmptyMap()
+		fields.PutStr("cgroup", text.Truncate(text.Clean(share.Cgroup), maxListedPathBytes))
+		fields.PutDouble("time", share.Stalled.Seconds())
+	})
 	if profile, ok := evidence.Reclaim.Get(); ok {
 		attributes.PutInt("pressure.stall.reclaim.completed", int64(profile.Completed()))
 		putCost(attributes, "pressure.stall.reclaim.", &profile.Reclaim)
@@ -78,16 +76,13 @@ var (
 )
 
 func stallSentence(event *stall.Event) string {
-	who, where := "Some tasks", "on the host"
+	who, where := "Some tasks", cmp.Or(placeOf(event.Cgroup), " on the host")
 	if event.Trigger.Full {
 		who = "All tasks"
 	}
-	if event.Cgroup != "" {
-		where = "in " + text.Quote(text.Clean(event.Cgroup))
-	}
-	form := "%s %s have stalled on %s for %s of the last %s%s"
+	form := "%s%s have stalled on %s for %s of the last %s%s"
 	if event.Ended {
-		form = "%s %s have recovered from a stall on %s, which took %s of %s%s"
+		form = "%s%s have recovered from a stall on %s, which took %s of %s%s"
 	}
 	sentence := fmt.Sprintf(form, who, where, resourceWords[event.Trigger.Resource], units.Duration(event.Stalled), units.Duration(event.Span), causeWords[event.Cause])
 	if len(event.MostStalled) > 0 {

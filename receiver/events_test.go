@@ -128,7 +128,7 @@ func TestLargestRecordFitsIn32KiB(t *testing.T) {
 	kill.Reclaim = optional.Of(oom.Profile{Stacks: slices.Repeat([]oom.Stack{stack}, 5)})
 	x, large := &kill.Explanation, oom.Process{PID: 1 << 22, Name: text.Clean(hostile(15)), Cgroup: hostile(4096), Resident: 1 << 50, Growth: optional.Of[int64](-1)}
 	x.History = slices.Repeat([]oom.Moment{{Usage: 1 << 50, Stall: optional.Of(time.Second)}}, 91)
-	x.Top, x.Neighbour = slices.Repeat([]oom.Process{large}, 5), optional.Of(large)
+	x.Top, x.Neighbor = slices.Repeat([]oom.Process{large}, 5), optional.Of(large)
 	place := identity.Of(kill.Cgroup)
 	assert.LessOrEqual(t, new(plog.ProtoMarshaler).LogRecordSize(killRecord(&kill, &place)), 32<<10)
 }

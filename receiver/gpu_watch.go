@@ -51,7 +51,8 @@ func startGPUWatch(shared *instance) *gpuWatch {
 	}
 
 	w := &gpuWatch{shared: shared, patience: max(config.CollectionInterval/2, minGPUPatience)}
-	if !options.Release { // which pays for a start of NVML in each reading
+	// With Release each reading starts NVML, so it gets no cap.
+	if !options.Release {
 		w.patience = min(w.patience, maxGPUPatience)
 	}
 	if (selected.ProcessMemory || selected.ProcessUtilization) && !host.InInitial(host.PIDNamespace) {
@@ -133,9 +134,7 @@ func (w *gpuWatch) read(ctx context.Context, view *view) ([]gpu.Device, []gpuUse
 }
 
 func (w *gpuWatch) Faulted(xid gpu.Xid) {
-	if !w.shared.queue.push(queued{event: &xidEvent{Xid: xid, bootID: w.shared.host.BootID}}) {
-		w.Lost(gpu.Loss(lostRecords), 1)
-	}
+	w.shared.enqueue(queued{source: metadata.AttributeSourceGpu, event: &xidEvent{Xid: xid, bootID: w.shared.host.BootID}})
 }
 
 func (w *gpuWatch) Lost(what gpu.Loss, count int) {

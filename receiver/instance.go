@@ -103,6 +103,13 @@ func (in *instance) stop(ctx context.Context) {
 	})
 }
 
+// enqueue counts a record for which there is no room.
+func (in *instance) enqueue(item queued) {
+	if !in.queue.push(item) {
+		in.telemetry.lost(item)
+	}
+}
+
 func (in *instance) newMetricsBuilder() *metadata.MetricsBuilder {
 	config := metadata.MetricsBuilderConfig{Metrics: in.config.Metrics, ResourceAttributes: in.config.ResourceAttributes}
 	return metadata.NewMetricsBuilder(config, in.settings, metadata.WithStartTime(timestamp(in.host.BootTime)))

@@ -48,7 +48,7 @@ func (r *logsReceiver) Shutdown(ctx context.Context) error {
 	if sender := r.sender; sender != nil {
 		sender.wait(ctx, drainPatience)
 		stopped := sender.stop(context.WithoutCancel(ctx))
-		shared.telemetry.dropped(metadata.AttributeSourceOom, string(lostRecords), shared.queue.waiting())
+		shared.telemetry.lost(shared.queue.waiting()...)
 		if !stopped {
 			return errors.New("the logs pipeline is blocked")
 		}
@@ -66,7 +66,7 @@ func (r *logsReceiver) run(ctx context.Context) {
 		err := r.send(ctx, builder, items)
 		if consumererror.IsPermanent(err) {
 			r.shared.settings.Logger.Error("The pipeline rejected records for good", zap.Error(err))
-			r.shared.telemetry.dropped(metadata.AttributeSourceOom, string(lostRecords), countRecords(items))
+			r.shared.telemetry.lost(items...)
 		} else if err != nil {
 			if wait == 0 {
 				r.shared.settings.Logger.Warn("The pipeline refuses records; they are kept and sent again", zap.Error(err))

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/kernelwatch/kernelwatch/internal/gpu"
 	"github.com/kernelwatch/kernelwatch/internal/oom"
 	"github.com/kernelwatch/kernelwatch/internal/oom/watch"
 	"github.com/kernelwatch/kernelwatch/receiver/internal/metadata"
@@ -75,9 +76,11 @@ func TestRejectedRecordDoesNotHoldUpTheNext(t *testing.T) {
 			sink.Killed(oom.Kill{})
 			synctest.Wait()
 		}
+		(&gpuWatch{shared: r.shared}).Faulted(gpu.Xid{})
 		require.NoError(t, r.Shutdown(t.Context()))
-		assert.Equal(t, 2, calls)
-		assert.Equal(t, 1, log.FilterMessageSnippet("dropped records").Len())
+		assert.Equal(t, 3, calls)
+		assert.Equal(t, 1, log.FilterMessageSnippet("Source oom dropped records").Len())
+		assert.Equal(t, 1, log.FilterMessageSnippet("Source gpu dropped records").Len())
 	})
 }
 

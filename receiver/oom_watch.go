@@ -58,11 +58,9 @@ func startOOMWatch(ctx context.Context, shared *instance, collector component.Ho
 			return nil, nil
 		}
 	}
-	var err error
-	if w.filter, err = config.filter(); err != nil {
-		return nil, err
-	}
+	w.filter, _ = config.filter() // it has been validated
 	if config.Storage != nil && w.killEvents {
+		var err error
 		if w.store, err = openPositionStore(ctx, collector, *config.Storage, shared.settings); err != nil {
 			return nil, err
 		}
@@ -141,14 +139,14 @@ func (w *oomWatch) Killed(kill oom.Kill) {
 		w.explainer.Explain(&kill)
 	}
 	kill.GPUMemory = w.shared.gpu.memoryOf(&kill)
-	if w.killEvents && !w.shared.queue.push(queued{kill: &kill}) {
-		w.Lost(lostRecords, 1)
+	if w.killEvents {
+		w.shared.enqueue(queued{source: metadata.AttributeSourceOom, kill: &kill})
 	}
 }
 
 func (w *oomWatch) Exited(exit oom.Exit) {
-	if w.exitEvents && w.selects(&exit.Kill) && !w.shared.queue.push(queued{event: victimExit{&exit}}) {
-		w.Lost(lostRecords, 1)
+	if w.exitEvents && w.selects(&exit.Kill) {
+		w.shared.enqueue(queued{source: metadata.AttributeSourceOom, event: victimExit{&exit}})
 	}
 }
 

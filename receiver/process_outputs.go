@@ -26,7 +26,7 @@ func processOutputsOf(shared *instance) (o processOutputs) {
 	o.states = m.SystemProcessCount.Enabled
 	o.hostLifecycle = m.SystemProcessCreated.Enabled || m.SystemProcessExited.Enabled
 
-	if config.PerProcess != PerProcessNone || len(config.Include) > 0 {
+	if config.hasOwnSeries() {
 		io := partIf(process.IO, m.ProcessDiskIo.Enabled || m.ProcessSyscallIo.Enabled)
 		described := partIf(process.Switches, m.ProcessContextSwitches.Enabled) |
 			partIf(process.RunQueue, m.ProcessCPURunQueueTime.Enabled) |

@@ -131,16 +131,16 @@ func (w *processWatch) Exited(exit *process.Exit) {
 	if !w.wantsEvent(exit) {
 		return
 	}
-	if !w.limiter.Allow() {
-		w.shared.telemetry.dropped(metadata.AttributeSourceProcesses, "exit_events", 1)
-	} else if !w.shared.queue.push(queued{event: newProcessExit(w.shared.host.BootID, exit)}) {
-		w.shared.telemetry.dropped(metadata.AttributeSourceProcesses, string(lostRecords), 1)
+	if w.limiter.Allow() {
+		w.shared.enqueue(queued{source: metadata.AttributeSourceProcesses, event: newProcessExit(w.shared.host.BootID, exit)})
+	} else {
+		w.shared.telemetry.dropped(metadata.AttributeSourceProcesses, "rate_limited_exits", 1)
 	}
 }
 
 func (w *processWatch) wantsEvent(exit *process.Exit) bool {
 	filter := w.shared.config.Processes.Exits.Filter
-	passes := filter == ExitFilterAll || exit.Status.Signaled() || filter == ExitFilterFailures && exit.Status != 0
+	passes := filter == ProcessExitFilterAll || exit.Status.Signaled() || filter == ProcessExitFilterFailures && exit.Status != 0
 	return w.limiter != nil && passes && !exit.KernelThread && !w.rules.Exclude.Match(&exit.Description)
 }
 

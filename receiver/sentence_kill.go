@@ -132,8 +132,8 @@ func growthOf(kill *oom.Kill) string {
 
 func troubleOf(kill *oom.Kill) string {
 	var clauses []string
-	if neighbour, found := kill.Explanation.Neighbour.Get(); found {
-		clauses = append(clauses, fmt.Sprintf("its neighbour %s (pid %d) held %s", text.Quote(neighbour.Name), neighbour.PID, units.Bytes(neighbour.Resident)))
+	if neighbor, found := kill.Explanation.Neighbor.Get(); found {
+		clauses = append(clauses, fmt.Sprintf("its neighbor %s (pid %d) held %s", text.Quote(neighbor.Name), neighbor.PID, units.Bytes(neighbor.Resident)))
 	}
 	if has(kill, oom.Thrashing) {
 		clauses = append(clauses, units.Bytes(kill.Explanation.Refaulted.OrZero())+" was evicted and read back")
@@ -150,4 +150,24 @@ func reclaimOf(kill *oom.Kill) string {
 		return ""
 	}
 	return fmt.Sprintf("%s took %s and freed %s", units.Plural(profile.Completed(), "reclaim cycle"), units.Duration(profile.Time), units.Bytes(profile.FreedBytes))
+}
+
+// gpuClause follows the victim's resident memory in a kill's sentence.
+func gpuClause(held []oom.GPUMemory) string {
+	if len(held) == 0 {
+		return ""
+	}
+	where := held[0].UUID
+	if len(held) > 1 {
+		where = units.Plural(uint64(len(held)), "GPU")
+	}
+	var total uint64
+	for _, memory := range held {
+		bytes, known := memory.Bytes.Get()
+		if !known {
+			return ", using " + where
+		}
+		total += bytes
+	}
+	return ", " + units.Bytes(total) + " on " + where
 }

@@ -4,53 +4,13 @@ package receiver
 
 import (
 	"cmp"
-	"iter"
-	"path"
 	"slices"
 
 	"github.com/kernelwatch/kernelwatch/internal/cgroup"
-	"github.com/kernelwatch/kernelwatch/internal/identity"
 	"github.com/kernelwatch/kernelwatch/internal/netns"
 	"github.com/kernelwatch/kernelwatch/internal/process"
 	"github.com/kernelwatch/kernelwatch/internal/socket"
 )
-
-// place is where a cgroup stands among the workloads.
-type place struct {
-	isWorkload, belowWorkload bool
-	// pod and home are the paths of the nearest pod, and container or service. Either may be "".
-	pod, home string
-}
-
-// places keeps those of this reading and the last. It does not ask the registry,
-// which would fix the resource of a pod that still waits for its names.
-type places struct {
-	now, before map[string]place
-}
-
-func (ps *places) begin() {
-	ps.now, ps.before = make(map[string]place, len(ps.now)), ps.now
-}
-
-func (ps *places) of(cgroupPath string) place {
-	p, known := ps.now[cgroupPath]
-	if known || cgroupPath == "" || cgroupPath == "/" {
-		return p
-	}
-	if p, known = ps.before[cgroupPath]; !known {
-		p = ps.of(path.Dir(cgroupPath))
-		id := identity.Of(cgroupPath)
-		p.isWorkload, p.belowWorkload = id.Workload, p.isWorkload || p.belowWorkload
-		switch id.Kind {
-		case identity.Pod:
-			p.pod, p.home = cgroupPath, ""
-		case identity.Container, identity.Service:
-			p.home = cgroupPath
-		}
-	}
-	ps.now[cgroupPath] = p
-	return p
-}
 
 // findNamespaces gives each pod, container or service the namespace that it was started in.
 func (r *socketReading) findNamespaces() ([]socket.Namespace, error) {
@@ -128,13 +88,4 @@ func (r *socketReading) isWhole(cgroupPath string, protocol socket.Protocol) boo
 	return !slices.ContainsFunc(r.gaps[protocol], func(owner string) bool {
 		return cgroup.IsWithin(cgroupPath, owner) || cgroup.IsWithin(owner, cgroupPath)
 	})
-}
-
-// upFrom yields the cgroup at cgroupPath and its ancestors, or the root alone for "".
-func upFrom(cgroupPath string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for level := cmp.Or(cgroupPath, "/"); yield(level) && level != "/"; {
-			level = path.Dir(level)
-		}
-	}
 }

@@ -19,7 +19,7 @@ type socketOutputs struct {
 
 func socketOutputsOf(config *Config) (o socketOutputs) {
 	m := &config.Metrics
-	hasProcesses, hasSets := config.Processes.PerProcess != PerProcessNone || len(config.Processes.Include) > 0, config.Processes.Sets.Enabled
+	hasProcesses, hasSets := config.Processes.hasOwnSeries(), config.Processes.Sets.Enabled
 	// wanted notes whom an output is for.
 	wanted := func(ofProcess, ofSet bool) bool {
 		ofProcess, ofSet = ofProcess && hasProcesses, ofSet && hasSets
@@ -47,7 +47,7 @@ func socketOutputsOf(config *Config) (o socketOutputs) {
 		m.CgroupNetworkTCPAcceptQueueUsage.Enabled || m.CgroupNetworkTCPAcceptQueueLimit.Enabled)
 	info := summed(m.SystemNetworkTCPIo.Enabled || m.SystemNetworkTCPRetransmits.Enabled || m.SystemNetworkTCPRoundTripAverage.Enabled || m.SystemNetworkTCPRoundTripMax.Enabled,
 		m.CgroupNetworkTCPIo.Enabled || m.CgroupNetworkTCPRetransmits.Enabled || m.CgroupNetworkTCPRoundTripAverage.Enabled || m.CgroupNetworkTCPRoundTripMax.Enabled)
-	drops := summed(m.SystemNetworkUDPDrops.Enabled, m.CgroupNetworkUDPDrops.Enabled)
+	drops := summed(m.SystemNetworkUDPDropped.Enabled, m.CgroupNetworkUDPDropped.Enabled)
 	o.sockets = socket.Selection{
 		Protocols:   [socket.Protocols]bool{socket.TCP: every || listeners || info || o.processSockets, socket.UDP: every || drops, socket.Unix: every || o.links},
 		Counters:    info || drops || processBytes,

@@ -75,7 +75,7 @@ func (s *socketOwners) find(ctx context.Context, r *socketReading) *ownership {
 	if r.outputs.cgroupSockets && r.snapshot.Version == "v2" {
 		o.paths = s.findPaths(r)
 	}
-	o.coversUnix = o.paths == nil || s.config.OwnerScan == OwnerScanAlways || r.outputs.scansAll()
+	o.coversUnix = o.paths == nil || s.config.OwnerScan == SocketOwnerScanAlways || r.outputs.scansAll()
 	switch {
 	case r.outputs.scansAll():
 		result := s.scan(ctx, r, o)
@@ -188,8 +188,9 @@ func (s *socketOwners) index(r *socketReading, o *ownership) descriptor.Result {
 	return result
 }
 
-// findHolders gives a socket that several processes share to the oldest. Pid 1
-// comes last, since it keeps the sockets of the services that it activates.
+// findHolders gives a socket that several processes share to the oldest. Pid 1 has
+// the weakest claim, since it keeps the sockets of the services that it activates.
+// The strongest claim is written last.
 func (o *ownership) findHolders() map[uint32]int32 {
 	sockets := 0
 	for _, table := range o.tables {

@@ -57,7 +57,7 @@ func hostSocketPoints(r *socketReading) socketPoints {
 		r, b.RecordSystemNetworkConnectionCountDataPoint, b.RecordSystemNetworkQueueUsageDataPoint,
 		b.RecordSystemNetworkTCPAcceptQueueUsageDataPoint, b.RecordSystemNetworkTCPAcceptQueueLimitDataPoint,
 		b.RecordSystemNetworkTCPRoundTripAverageDataPoint, b.RecordSystemNetworkTCPRoundTripMaxDataPoint,
-		b.RecordSystemNetworkTCPIoDataPoint, b.RecordSystemNetworkTCPRetransmitsDataPoint, b.RecordSystemNetworkUDPDropsDataPoint,
+		b.RecordSystemNetworkTCPIoDataPoint, b.RecordSystemNetworkTCPRetransmitsDataPoint, b.RecordSystemNetworkUDPDroppedDataPoint,
 	}
 }
 
@@ -67,7 +67,7 @@ func cgroupSocketPoints(r *socketReading) socketPoints {
 		r, b.RecordCgroupNetworkConnectionCountDataPoint, b.RecordCgroupNetworkQueueUsageDataPoint,
 		b.RecordCgroupNetworkTCPAcceptQueueUsageDataPoint, b.RecordCgroupNetworkTCPAcceptQueueLimitDataPoint,
 		b.RecordCgroupNetworkTCPRoundTripAverageDataPoint, b.RecordCgroupNetworkTCPRoundTripMaxDataPoint,
-		b.RecordCgroupNetworkTCPIoDataPoint, b.RecordCgroupNetworkTCPRetransmitsDataPoint, b.RecordCgroupNetworkUDPDropsDataPoint,
+		b.RecordCgroupNetworkTCPIoDataPoint, b.RecordCgroupNetworkTCPRetransmitsDataPoint, b.RecordCgroupNetworkUDPDroppedDataPoint,
 	}
 }
 

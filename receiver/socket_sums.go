@@ -137,7 +137,7 @@ func (t *socketTally) subtrees() map[string]*subtree {
 	for cgroupPath, own := range t.own {
 		at := r.places.of(cgroupPath)
 		shown := at.isWorkload || at.belowWorkload
-		for level := range upFrom(cgroupPath) {
+		for level := range cgroup.Lineage(cgroupPath) {
 			if sum := subtrees[level]; sum != nil {
 				if sum.Merge(own); !shown {
 					sum.showPorts(own)

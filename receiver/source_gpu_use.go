@@ -4,11 +4,11 @@ package receiver
 
 import (
 	"context"
-	"path"
 	"slices"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/kernelwatch/kernelwatch/internal/cgroup"
 	"github.com/kernelwatch/kernelwatch/internal/gpu"
 	"github.com/kernelwatch/kernelwatch/internal/process"
 	"github.com/kernelwatch/kernelwatch/receiver/internal/metadata"
@@ -44,7 +44,7 @@ func (s *gpuSource) emitCgroups(view *view, users []gpuUser) error {
 func sumBySubtree(users []gpuUser) map[string][]gpu.Holding {
 	sums := make(map[string][]gpu.Holding)
 	for _, user := range users {
-		for level, below := user.Cgroup, ""; level != below; level, below = path.Dir(level), level {
+		for level := range cgroup.Lineage(user.Cgroup) {
 			for _, holding := range user.holdings {
 				if i := slices.IndexFunc(sums[level], func(sum gpu.Holding) bool { return sum.UUID == holding.UUID }); i >= 0 {
 					sums[level][i].Use = sums[level][i].Plus(holding.Use)

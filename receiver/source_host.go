@@ -41,7 +41,7 @@ func newHostSource(shared *instance, _ *view) source {
 	}{
 		{s.recordCPUs, m.SystemCPUTime.Enabled || m.SystemCPULogicalCount.Enabled || m.SystemCPUFrequency.Enabled},
 		{s.recordRunQueues, m.SystemCPULinuxRunQueueTime.Enabled},
-		{s.recordInterrupts, m.SystemCPULinuxInterrupts.Enabled || m.SystemCPULinuxInterruptAffinity.Enabled},
+		{s.recordInterrupts, m.SystemCPULinuxInterrupts.Enabled || m.SystemCPULinuxInterruptInfo.Enabled},
 		{s.recordSoftirqs, m.SystemCPULinuxSoftirqs.Enabled},
 		{s.recordMeminfo, m.SystemMemoryLimit.Enabled || m.SystemMemoryLinuxAvailable.Enabled || m.SystemPagingUsage.Enabled},
 		{s.recordVMStat, m.SystemPagingFaults.Enabled || m.SystemPagingOperations.Enabled || m.SystemMemoryLinuxScans.Enabled || m.SystemMemoryLinuxSteals.Enabled ||

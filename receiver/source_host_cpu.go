@@ -133,11 +133,11 @@ func (s *hostSource) recordInterrupts(now pcommon.Timestamp) error {
 		s.recordByCPU(row.Counts, func(count uint64, attributes cpuAttributes) {
 			s.builder.RecordSystemCPULinuxInterruptsDataPoint(now, int64(count), row.ID, row.Description, attributes...)
 		})
-		if !s.config.Metrics.SystemCPULinuxInterruptAffinity.Enabled {
+		if !s.config.Metrics.SystemCPULinuxInterruptInfo.Enabled {
 			continue
 		}
 		if affinity := s.host.Affinity(row.ID); affinity != "" {
-			s.builder.RecordSystemCPULinuxInterruptAffinityDataPoint(now, 1, row.ID, affinity)
+			s.builder.RecordSystemCPULinuxInterruptInfoDataPoint(now, 1, row.ID, affinity)
 		}
 	}
 	return err

@@ -106,8 +106,8 @@ func (s *oomSource) appendReclaim(metrics pmetric.Metrics, view *view, snapshot 
 }
 
 // fillHistogram turns the duration metric of one resource, which mdatagen can
-// only build as a sum, into its histogram. Each bucket is two of a record's,
-// since each is a series.
+// only build as a sum, into its histogram. A record's buckets are merged in
+// pairs, to halve the series.
 func fillHistogram(recorded pmetric.Metrics, reclaim *oom.Reclaim) {
 	for _, resource := range recorded.ResourceMetrics().All() {
 		for _, metric := range resource.ScopeMetrics().At(0).Metrics().All() {

@@ -100,7 +100,15 @@ type pressureSource struct {
 	host, cgroups pressureMetrics
 }
 
+func hasPressureMetrics(m *metadata.MetricsConfig) bool {
+	host, cgroups := hostPressureMetrics(m, nil), cgroupPressureMetrics(m, nil)
+	return host.selection() != psi.Selection{} || cgroups.selection() != psi.Selection{}
+}
+
 func newPressureSource(shared *instance, view *view) source {
+	if !hasPressureMetrics(&shared.config.Metrics) {
+		return nil
+	}
 	builder := shared.newMetricsBuilder()
 	s := &pressureSource{
 		builder: builder,
@@ -109,9 +117,6 @@ func newPressureSource(shared *instance, view *view) source {
 		cgroups: cgroupPressureMetrics(&shared.config.Metrics, builder),
 	}
 	view.cgroupFiles.Pressure = s.cgroups.selection()
-	if s.host.selection() == (psi.Selection{}) && s.cgroups.selection() == (psi.Selection{}) {
-		return nil
-	}
 	return s
 }
 

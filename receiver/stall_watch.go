@@ -3,10 +3,13 @@
 package receiver
 
 import (
+	"cmp"
 	"fmt"
 
 	"go.uber.org/zap"
 
+	"github.com/kernelwatch/kernelwatch/internal/health"
+	"github.com/kernelwatch/kernelwatch/internal/psi"
 	"github.com/kernelwatch/kernelwatch/internal/stall"
 	"github.com/kernelwatch/kernelwatch/internal/text"
 	"github.com/kernelwatch/kernelwatch/receiver/internal/metadata"
@@ -32,11 +35,28 @@ func startStallWatch(shared *instance) *worker {
 		options.RecentReclaim = shared.oom.probe.Recent
 	}
 	monitor, err := stall.Open(shared.host, options, stallSink{shared})
-	if err != nil {
+	if !shared.wantsMetrics || !hasPressureMetrics(&shared.config.Metrics) {
+		shared.health.report(metadata.AttributeSourcePressure, statusOfTriggers(shared, options.Triggers, err))
+	} else if err != nil {
 		shared.settings.Logger.Warn("Pressure triggers cannot be watched", zap.Error(err))
+	}
+	if err != nil {
 		return nil
 	}
 	return startWorker(monitor.Run)
+}
+
+// statusOfTriggers stands in where no scrape gives the source a status.
+func statusOfTriggers(shared *instance, triggers []stall.Trigger, openErr error) health.Status {
+	var watched psi.Selection
+	for i := range triggers {
+		watched[triggers[i].Resource] = true
+	}
+	readings, err := psi.ReadHost(shared.host.Proc, watched)
+	if err = cmp.Or(openErr, err); openErr != nil || err != nil && readings == (psi.Readings{}) {
+		return health.Down(err)
+	}
+	return health.Working("procfs", err)
 }
 
 // stallSink hands episodes to the event queue.
@@ -45,9 +65,7 @@ type stallSink struct {
 }
 
 func (s stallSink) Stalled(event stall.Event) {
-	if !s.shared.queue.push(queued{event: stallEvent{&event}}) {
-		s.Dropped(string(lostRecords), 1)
-	}
+	s.shared.enqueue(queued{source: metadata.AttributeSourcePressure, event: stallEvent{&event}})
 }
 
 func (s stallSink) Noticed(trigger *stall.Trigger, problem error) {

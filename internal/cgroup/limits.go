@@ -39,8 +39,8 @@ func (m *Mounts) OpenUsage(path string) (kernelfile.File, error) {
 	return kernelfile.Open(m.MemoryDir(path) + "/" + m.memoryFile("memory.current", "memory.usage_in_bytes"))
 }
 
-// Census returns text that changes when cgroups come or go, which is far cheaper to see than which.
-func (m *Mounts) Census(h *host.Host) string {
+// Fingerprint returns text that changes when cgroups come or go, which is far cheaper to see than which.
+func (m *Mounts) Fingerprint(h *host.Host) string {
 	data, _ := os.ReadFile(m.memoryFile(m.unified.dir+"/cgroup.stat", h.Path("proc/cgroups")))
 	return string(data)
 }

@@ -173,21 +173,3 @@ func (r *tableReader) addPipe(t *Table, dir int, name string, id FileID) {
 		t.Pipes = append(t.Pipes, Pipe{id, link.Mode&unix.S_IRUSR != 0, link.Mode&unix.S_IWUSR != 0})
 	}
 }
-
-// FileSet counts each file once. The zero FileSet cannot be added to.
-type FileSet map[FileID]uint64
-
-// Add adds the files of a table.
-func (s FileSet) Add(t *Table) {
-	for _, file := range t.Files {
-		s[file.FileID] = max(s[file.FileID], file.DeletedBytes)
-	}
-}
-
-// DeletedBytes is the storage that the deleted ones hold.
-func (s FileSet) DeletedBytes() (sum uint64) {
-	for _, size := range s {
-		sum += size
-	}
-	return sum
-}

@@ -71,7 +71,7 @@ func (r *deviceReader) processes(parts []part) (processes []Process) {
 			return nil
 		}
 		for _, entry := range entries {
-			key, bytes := holder{int(entry.Pid), p.instance}, large(optional.Of(entry.UsedGpuMemory))
+			key, bytes := holder{int(entry.Pid), p.instance}, valid64(optional.Of(entry.UsedGpuMemory))
 			if before := held[key]; !before.Present() || bytes.OrZero() > before.OrZero() {
 				held[key] = bytes
 			}

@@ -19,13 +19,13 @@ func (r *deviceReader) measure(a *answer) {
 		a.Memory = r.memory(gpu)
 	}
 	if selected.Power {
-		a.Watts = thousandths(small(get(r, "power", "nvmlDeviceGetPowerUsage", gpu.GetPowerUsage)))
+		a.Watts = thousandths(valid32(get(r, "power", "nvmlDeviceGetPowerUsage", gpu.GetPowerUsage)))
 	}
 	if selected.PowerLimit {
-		a.WattLimit = thousandths(small(get(r, "power limit", "nvmlDeviceGetEnforcedPowerLimit", gpu.GetEnforcedPowerLimit)))
+		a.WattLimit = thousandths(valid32(get(r, "power limit", "nvmlDeviceGetEnforcedPowerLimit", gpu.GetEnforcedPowerLimit)))
 	}
 	if selected.Energy {
-		a.Joules = thousandths(large(get(r, "energy", "nvmlDeviceGetTotalEnergyConsumption", gpu.GetTotalEnergyConsumption)))
+		a.Joules = thousandths(valid64(get(r, "energy", "nvmlDeviceGetTotalEnergyConsumption", gpu.GetTotalEnergyConsumption)))
 	}
 	if selected.Temperature {
 		a.CoreDegrees, a.RAMDegrees = degrees(r.coreTemperature()), degrees(r.field("memory temperature", nvml.FI_DEV_MEMORY_TEMP))
@@ -69,13 +69,13 @@ func (r *deviceReader) utilization() (shares Utilization) {
 func (r *deviceReader) memory(handle nvml.Device) Memory {
 	if r.offers("nvmlDeviceGetMemoryInfo_v2") {
 		if info, code := handle.GetMemoryInfo_v2(); r.succeeded("memory", code) {
-			return Memory{Used: large(optional.Of(info.Used)), Total: large(optional.Of(info.Total))}
+			return Memory{Used: valid64(optional.Of(info.Used)), Total: valid64(optional.Of(info.Total))}
 		} else if !isUnsupported(code) {
 			return Memory{}
 		}
 	}
 	if info, ok := get(r, "memory", "nvmlDeviceGetMemoryInfo", handle.GetMemoryInfo).Get(); ok {
-		return Memory{Used: large(optional.Of(info.Used)), Total: large(optional.Of(info.Total))}
+		return Memory{Used: valid64(optional.Of(info.Used)), Total: valid64(optional.Of(info.Total))}
 	}
 	return Memory{}
 }
@@ -83,17 +83,17 @@ func (r *deviceReader) memory(handle nvml.Device) Memory {
 func (r *deviceReader) coreTemperature() optional.Value[uint64] {
 	if r.offers("nvmlDeviceGetTemperatureV") {
 		if reading, code := r.handle.GetTemperatureV().V1(); r.succeeded("temperature", code) {
-			return small(optional.Of(uint32(reading.Temperature)))
+			return valid32(optional.Of(uint32(reading.Temperature)))
 		}
 		if !r.offers("nvmlDeviceGetTemperature") {
 			return optional.Value[uint64]{}
 		}
 	}
-	return small(get(r, "temperature", "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) { return r.handle.GetTemperature(nvml.TEMPERATURE_GPU) }))
+	return valid32(get(r, "temperature", "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) { return r.handle.GetTemperature(nvml.TEMPERATURE_GPU) }))
 }
 
 func (r *deviceReader) hertz(clock nvml.ClockType) optional.Value[uint64] {
-	megahertz, ok := small(get(r, "clocks", "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return r.handle.GetClockInfo(clock) })).Get()
+	megahertz, ok := valid32(get(r, "clocks", "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return r.handle.GetClockInfo(clock) })).Get()
 	if !ok {
 		return optional.Value[uint64]{}
 	}
@@ -106,11 +106,11 @@ func (r *deviceReader) throttling(throttled []optional.Value[bool]) {
 	if !r.has("nvmlDeviceGetCurrent" + suffix) {
 		suffix, current, possible = "ClocksThrottleReasons", r.handle.GetCurrentClocksThrottleReasons, r.handle.GetSupportedClocksThrottleReasons
 	}
-	active, ok := large(get(r, "throttle reasons", "nvmlDeviceGetCurrent"+suffix, current)).Get()
+	active, ok := valid64(get(r, "throttle reasons", "nvmlDeviceGetCurrent"+suffix, current)).Get()
 	if !ok {
 		return
 	}
-	known := active | large(get(r, "throttle reasons", "nvmlDeviceGetSupported"+suffix, possible)).OrZero()
+	known := active | valid64(get(r, "throttle reasons", "nvmlDeviceGetSupported"+suffix, possible)).OrZero()
 	for reason := range throttled {
 		if bit := uint64(1) << reason; known&bit != 0 {
 			throttled[reason] = optional.Of(active&bit != 0)
@@ -119,14 +119,14 @@ func (r *deviceReader) throttling(throttled []optional.Value[bool]) {
 }
 
 func (r *deviceReader) eccErrors(kind nvml.MemoryErrorType) optional.Value[uint64] {
-	return large(get(r, "ECC errors", "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return r.handle.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) }))
+	return valid64(get(r, "ECC errors", "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return r.handle.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) }))
 }
 
 // throughput takes 20 ms for each direction. The driver also has byte counters,
 // but they wrap, and nothing says how often they did between two readings.
 func (r *deviceReader) throughput() optional.Value[throughput] {
 	kibibytes := func(counter nvml.PcieUtilCounter) (uint64, bool) {
-		return small(get(r, "PCIe throughput", "nvmlDeviceGetPcieThroughput", func() (uint32, nvml.Return) { return r.handle.GetPcieThroughput(counter) })).Get()
+		return valid32(get(r, "PCIe throughput", "nvmlDeviceGetPcieThroughput", func() (uint32, nvml.Return) { return r.handle.GetPcieThroughput(counter) })).Get()
 	}
 	if received, ok := kibibytes(nvml.PCIE_UTIL_RX_BYTES); ok {
 		if transmitted, ok := kibibytes(nvml.PCIE_UTIL_TX_BYTES); ok {
@@ -168,9 +168,9 @@ func (r *deviceReader) field(what string, id uint32) optional.Value[uint64] {
 	}
 	switch value := fields[0].Value[:]; nvml.ValueType(fields[0].ValueType) {
 	case nvml.VALUE_TYPE_UNSIGNED_INT, nvml.VALUE_TYPE_SIGNED_INT:
-		return small(optional.Of(binary.NativeEndian.Uint32(value)))
+		return valid32(optional.Of(binary.NativeEndian.Uint32(value)))
 	case nvml.VALUE_TYPE_UNSIGNED_LONG, nvml.VALUE_TYPE_UNSIGNED_LONG_LONG, nvml.VALUE_TYPE_SIGNED_LONG_LONG:
-		return large(optional.Of(binary.NativeEndian.Uint64(value)))
+		return valid64(optional.Of(binary.NativeEndian.Uint64(value)))
 	default:
 		return optional.Value[uint64]{}
 	}

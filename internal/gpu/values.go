@@ -11,16 +11,16 @@ const (
 	firstLargeSentinel = 0x7ffffffffffffff0
 )
 
-// small drops the sentinels of 32 bits.
-func small(value optional.Value[uint32]) optional.Value[uint64] {
+// valid32 drops the sentinels of 32 bits.
+func valid32(value optional.Value[uint32]) optional.Value[uint64] {
 	if number, ok := value.Get(); ok && number < firstSmallSentinel {
 		return optional.Of(uint64(number))
 	}
 	return optional.Value[uint64]{}
 }
 
-// large drops the sentinels of 64 bits.
-func large(value optional.Value[uint64]) optional.Value[uint64] {
+// valid64 drops the sentinels of 64 bits.
+func valid64(value optional.Value[uint64]) optional.Value[uint64] {
 	if value.OrZero() >= firstLargeSentinel {
 		return optional.Value[uint64]{}
 	}

@@ -13,8 +13,8 @@ import (
 
 // The kinds of core in a processor that has more than one.
 const (
-	PerformanceCore = "performance"
-	EfficiencyCore  = "efficiency"
+	performanceCore = "performance"
+	efficiencyCore  = "efficiency"
 )
 
 // maxCPUs is the most that a kernel can be built for.
@@ -23,7 +23,7 @@ const maxCPUs = 8192
 // CoreKinds returns the kind of each of the given CPUs, or nil where they are all alike.
 func (h *Host) CoreKinds(cpus []int) map[int]string {
 	kinds := make(map[int]string)
-	for unit, kind := range map[string]string{"cpu_core": PerformanceCore, "cpu_atom": EfficiencyCore, "cpu_lowpower": EfficiencyCore} {
+	for unit, kind := range map[string]string{"cpu_core": performanceCore, "cpu_atom": efficiencyCore, "cpu_lowpower": efficiencyCore} {
 		for _, cpu := range parseCPUList(h.firstLine("sys/devices/" + unit + "/cpus")) {
 			kinds[cpu] = kind
 		}
@@ -44,8 +44,8 @@ func (h *Host) CoreKinds(cpus []int) map[int]string {
 		return nil
 	}
 	for cpu, capacity := range capacities {
-		if kinds[cpu] = PerformanceCore; capacity == sorted[0] {
-			kinds[cpu] = EfficiencyCore
+		if kinds[cpu] = performanceCore; capacity == sorted[0] {
+			kinds[cpu] = efficiencyCore
 		}
 	}
 	return kinds

@@ -4,6 +4,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -45,12 +46,18 @@ func (d DeviceNames) Name(device Device) string {
 	if !known {
 		name = fmt.Sprintf("%d:%d", device.Major, device.Minor)
 		uevent, _ := os.ReadFile(d.host.Path("sys/dev/block/" + name + "/uevent"))
-		for line := range bytes.Lines(uevent) {
-			if value, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("DEVNAME=")); ok {
-				name = text.Clean(string(value))
-			}
-		}
+		name = cmp.Or(parseDeviceName(uevent), name)
 		d.names[device] = name
 	}
 	return name
+}
+
+// parseDeviceName finds the line DEVNAME=vda of a uevent file.
+func parseDeviceName(uevent []byte) string {
+	for line := range bytes.Lines(uevent) {
+		if value, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("DEVNAME=")); ok {
+			return text.Clean(string(value))
+		}
+	}
+	return ""
 }

@@ -96,7 +96,7 @@ func (h *Host) CreationTime(sinceBoot time.Duration) time.Time {
 func (h *Host) nodeName() string {
 	const kernelName = "proc/sys/kernel/hostname"
 	switch {
-	case !h.Live || InInitial(UTSNamespace):
+	case !h.Live || InInitial(utsNamespace):
 		return h.firstLine(kernelName, "etc/hostname")
 	case h.Path("") != "/":
 		return h.firstLine("etc/hostname")

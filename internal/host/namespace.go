@@ -19,10 +19,10 @@ type Namespace struct {
 
 // The namespaces that change what the collector sees.
 var (
-	UTSNamespace    = Namespace{"uts", 0xEFFFFFFE}
+	utsNamespace    = Namespace{"uts", 0xEFFFFFFE}
 	PIDNamespace    = Namespace{"pid", 0xEFFFFFFC}
 	CgroupNamespace = Namespace{"cgroup", 0xEFFFFFFB}
-	TimeNamespace   = Namespace{"time", 0xEFFFFFFA}
+	timeNamespace   = Namespace{"time", 0xEFFFFFFA}
 )
 
 // InInitial reports whether this process is in the namespace that the kernel
@@ -30,6 +30,11 @@ var (
 func InInitial(namespace Namespace) bool {
 	var stat unix.Stat_t
 	return unix.Stat("/proc/self/ns/"+namespace.name, &stat) != nil || stat.Ino == namespace.initialInode
+}
+
+// HasGlobalPIDs is false where the host's /proc is only that of the collector's own pid namespace.
+func (h *Host) HasGlobalPIDs() bool {
+	return InInitial(PIDNamespace) || h.Path("") != "/"
 }
 
 // RequireKernelsView fails unless the host's /proc shows what the kernel itself
@@ -41,7 +46,7 @@ func (h *Host) RequireKernelsView() error {
 	if self, _ := os.Readlink(h.Path("proc/self")); !InInitial(PIDNamespace) || self != strconv.Itoa(os.Getpid()) {
 		return health.Errorf(health.Namespace, "the collector and %s must both belong to the host's pid namespace, as with hostPID in Kubernetes or --pid=host", h.Path("proc"))
 	}
-	if !InInitial(TimeNamespace) {
+	if !InInitial(timeNamespace) {
 		return health.Errorf(health.Namespace, "the collector must be in the host's time namespace")
 	}
 	if _, err := os.Stat(h.Path("proc/1/stat")); err != nil {

@@ -35,8 +35,16 @@ func TestParsersReadWhatWasWritten(t *testing.T) {
 	})
 }
 
+func TestDeviceNameIsFoundAmongOtherKeys(t *testing.T) {
+	others := rapid.StringMatching(`(DEVTYPE=\w*\n|M[A-Z]+=\d+\n)*`)
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.StringMatching(`[a-z][a-z0-9/-]*`).Draw(t, "name")
+		assert.Equal(t, name, parseDeviceName([]byte(others.Draw(t, "before")+"DEVNAME="+name+"\n"+others.Draw(t, "after"))))
+	})
+}
+
 func FuzzFiles(f *testing.F) {
-	for _, seed := range []string{"CPU0\nLOC: 1 a\xff\n", "oom_kill 1\n", "0-99999999999,3", "8:0"} {
+	for _, seed := range []string{"CPU0\nLOC: 1 a\xff\n", "oom_kill 1\n", "0-99999999999,3", "8:0", "MAJOR=8\nDEVNAME=sd\xff\n"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file string) {
@@ -46,6 +54,9 @@ func FuzzFiles(f *testing.F) {
 		rows, _ := parseInterrupts(file)
 		for _, row := range rows {
 			assert.True(t, utf8.ValidString(row.ID+row.Description))
+		}
+		if name := parseDeviceName([]byte(file)); name != "" {
+			assert.True(t, strings.Contains(file, "DEVNAME=") && utf8.ValidString(name) && !strings.Contains(name, "\n"))
 		}
 		assert.LessOrEqual(t, len(parseCPUList(file)), maxCPUs)
 		if _, ok := ParseDevice([]byte(file)); ok {

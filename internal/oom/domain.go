@@ -19,9 +19,9 @@ type BreakdownSource string
 
 // The sources. An estimate is worked out from readings after the kill.
 const (
-	FromBPF       BreakdownSource = "bpf"
-	FromKernelLog BreakdownSource = "kernel_log"
-	FromEstimate  BreakdownSource = "estimate"
+	FromBPF      BreakdownSource = "bpf"
+	FromKmsg     BreakdownSource = "kmsg"
+	FromEstimate BreakdownSource = "estimate"
 )
 
 // Breakdown is a domain's memory by kind, before the victim's was freed.

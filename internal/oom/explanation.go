@@ -16,9 +16,9 @@ type Explanation struct {
 	Top []Process
 	// Growth is set with a finding of Spike or SteadyGrowth.
 	Growth Growth
-	// Neighbour is the process behind that finding.
-	Neighbour optional.Value[Process]
-	Findings  []Finding
+	// Neighbor is the process behind that finding.
+	Neighbor optional.Value[Process]
+	Findings []Finding
 }
 
 // Moment is a domain at one time.
@@ -58,7 +58,7 @@ const (
 	Shmem         Finding = "shmem"
 	KernelMemory  Finding = "kernel_memory"
 	SwapFull      Finding = "swap_full"
-	Neighbour     Finding = "neighbour"
+	Neighbor      Finding = "neighbor"
 	ParentLimit   Finding = "parent_limit"
 	LimitLowered  Finding = "limit_lowered"
 	HostExhausted Finding = "host_exhausted"

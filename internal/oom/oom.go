@@ -116,10 +116,10 @@ const (
 	LostKills          Loss = "kills"           // the ring buffer or a map was full
 	LostExits          Loss = "exits"           // likewise, or the victim never exited
 	LostCycles         Loss = "reclaim_cycles"  // a map was full
-	LostHistory        Loss = "reclaim_history" // profiles cover less than the window
+	LostReclaimHistory Loss = "reclaim_history" // profiles cover less than the window
 	SkippedHooks       Loss = "hook_calls"      // the kernel did not run a program
 	LostLogRecords     Loss = "kernel_log"      // the kernel overwrote them unread
-	LostHistories      Loss = "histories"       // too many cgroups have limits
+	LostUsageHistories Loss = "histories"       // too many cgroups have limits
 	LostCgroupCounters Loss = "cgroup_counters" // too many cgroups have counts
 )
 

@@ -67,7 +67,7 @@ func (t *Table) readProgram(ctx context.Context, p *Process, stale Parts) {
 	}
 }
 
-// isEnding knows the processes that on v1 show the root cgroup, whichever they were in.
+// isEnding knows a process that has released its memory. On v1 it shows the root cgroup from then on.
 func (p *Process) isEnding() bool {
 	return !p.KernelThread && !p.Memory.Present()
 }

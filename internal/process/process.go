@@ -23,7 +23,7 @@ type Process struct {
 	// Set is the one that Sets last counted it in.
 	Set *Set
 
-	Present
+	Instant
 	Descriptors, DescriptorLimit optional.Value[uint64]
 	Usage
 	// Inspection is filled in by an Inspector.
@@ -48,9 +48,9 @@ type Description struct {
 	Args           []string
 }
 
-// Present is a process at one instant. State and Scheduling are those of its
+// Instant is a process at one instant. State and Scheduling are those of its
 // main thread or, once that has exited, of another.
-type Present struct {
+type Instant struct {
 	State   State
 	Threads int
 	// Memory is absent for kernel threads and zombies.
@@ -115,7 +115,7 @@ type progress struct {
 	active bool
 	// startUncounted is set on a new process that was first seen as a zombie. Its exit counts it.
 	startUncounted bool
-	// exited says that its exit has been counted; until then it is kept from departed on.
+	// exited says that its exit has been counted. departed is when it left the table, and began to wait for that.
 	exited   bool
 	departed time.Duration
 }

@@ -75,7 +75,7 @@ func (t *Table) readStat(pid int) (*Process, stat) {
 	if s.state == Defunct && s.threads > 1 {
 		seen.liveTID, live = t.findLiveThread(pid, &s)
 	}
-	seen.Present = Present{State: live.state, Threads: int(s.threads), Scheduling: live.scheduling}
+	seen.Instant = Instant{State: live.state, Threads: int(s.threads), Scheduling: live.scheduling}
 	if live.virtualBytes > 0 {
 		seen.Memory = optional.Of(Memory{Resident: live.residentPages * uint64(os.Getpagesize()), Virtual: live.virtualBytes})
 	}
@@ -165,40 +165,4 @@ func (t *Table) readThreadCounters(p *Process, parts Parts) {
 	if found && parts&RunQueue != 0 {
 		p.raise(RunQueueTime, sums.runQueue)
 	}
-}
-
-// Largest returns those of pids that have the most resident memory, the largest
-// first. It leaves the table empty, so it is not for one that scans.
-func (t *Table) Largest(pids []int, count int) (largest []*Process) {
-	if t.openProc() != nil {
-		return nil
-	}
-	defer t.proc.Close()
-	all := make([]*Process, 0, len(pids))
-	for _, pid := range pids {
-		if p, _ := t.readStat(pid); p != nil {
-			all = append(all, p)
-		}
-		delete(t.byPID, pid)
-	}
-	for _, leader := range leaders(all, count, residentMemory) {
-		t.read(context.Background(), leader.process, membership)
-		largest = append(largest, leader.process)
-	}
-	return largest
-}
-
-// OwnerOf returns the process that a thread belongs to, or nil if it is gone.
-func (t *Table) OwnerOf(tid int) *Process {
-	if t.openProc() != nil {
-		return nil
-	}
-	pid, err := kernelfile.Parse(&t.reader, t.proc, threadFile(tid, "status"), func(data []byte) (uint64, error) {
-		return kernelfile.Lookup(data, "Tgid")
-	})
-	t.proc.Close()
-	if err != nil {
-		return nil
-	}
-	return t.Get(int(pid))
 }

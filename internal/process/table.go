@@ -126,26 +126,6 @@ func (t *Table) Scan(ctx context.Context) (*Round, error) {
 	return round, nil
 }
 
-// Get returns one process, or nil if it cannot be read. Unless this round's
-// scan has seen it, it has no Usage.
-func (t *Table) Get(pid int) *Process {
-	p := t.byPID[pid]
-	if p != nil && p.lastSeen == t.round && p.fresh&membership != 0 {
-		return p
-	}
-	if t.openProc() != nil {
-		return nil
-	}
-	defer t.proc.Close()
-	if p == nil || p.lastSeen != t.round {
-		if p, _ = t.readStat(pid); p == nil {
-			return nil
-		}
-	}
-	t.read(context.Background(), p, membership)
-	return p
-}
-
 // Describe reads what only the processes with series of their own need. A part
 // of a Description that can no longer be read keeps its last value, so that an
 // exiting process does not become another resource.
@@ -172,7 +152,7 @@ type sighting struct {
 	kernelThread   bool
 	// liveTID is a thread that stands in for a main thread that has exited, or 0.
 	liveTID int
-	Present
+	Instant
 }
 
 // see returns the process, which is a new one if its pid has been used again.
@@ -189,7 +169,7 @@ func (t *Table) see(s *sighting) *Process {
 		p.rename(nameOf(s.comm, p.KernelThread))
 	}
 	set(p, &p.ParentPID, s.parentPID)
-	p.Present, p.lastSeen, p.liveDir = s.Present, t.round, p.dir
+	p.Instant, p.lastSeen, p.liveDir = s.Instant, t.round, p.dir
 	if s.liveTID != 0 {
 		p.liveDir += "/task/" + strconv.Itoa(s.liveTID)
 	}

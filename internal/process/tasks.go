@@ -38,7 +38,7 @@ func (t *Table) seeGroup(g *taskGroup) *Process {
 	comm, _, _ := bytes.Cut(face.Name[:], []byte{0})
 	seen := sighting{
 		pid: int(g.pid), parentPID: int(face.ParentPid), startTicks: face.StartNs / uint64(host.Tick), comm: comm, kernelThread: face.KernelThread,
-		Present: Present{
+		Instant: Instant{
 			State: stateOfBits(face.State), Threads: int(face.Threads),
 			Scheduling: Scheduling{
 				Nice: int(face.StaticPriority - niceBase), Priority: int(face.Priority - priorityBase), Policy: int(face.Policy), LastCPU: int(face.Cpu),

@@ -8,7 +8,7 @@ import (
 )
 
 // keepDumps is how many dumps an entry outlasts its socket. A dump can skip a
-// socket whose neighbour closes, and it must not pass for new in the next.
+// socket whose neighbor closes, and it must not pass for new in the next.
 const keepDumps = 2
 
 // Ledger follows sockets from reading to reading. The zero Ledger is ready.

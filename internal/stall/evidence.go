@@ -25,6 +25,8 @@ const (
 type survey struct {
 	sample
 	byID map[uint64]counters
+	// partial says that cgroups were left out at the limit.
+	partial bool
 	// hostScans is for the host alone.
 	hostScans optional.Value[uint64]
 }
@@ -34,6 +36,8 @@ type counters struct {
 	stalled, throttled     time.Duration
 	high, scans, limitHits cgroup.Count
 	hasHigh, hasLimit      bool
+	// unread says that its pressure could not be read.
+	unread bool
 	// aboveHigh shows throttling where no event does: one sleep can last two seconds.
 	aboveHigh bool
 }
@@ -45,6 +49,13 @@ func (s *survey) has(path string) bool {
 		}
 	}
 	return false
+}
+
+// baselineOf lets a new cgroup start from zero. One that a partial survey lacks may be
+// old, and must not be charged with its whole life.
+func (s *survey) baselineOf(id uint64) (counters, bool) {
+	c, surveyed := s.byID[id]
+	return c, surveyed || !s.partial
 }
 
 // filesFor returns what a survey reads.
@@ -61,10 +72,11 @@ func filesFor(resource psi.Resource) (selection cgroup.Selection) {
 
 func countersOf(group *cgroup.Cgroup, trigger *Trigger) counters {
 	memory := &group.Memory
-	stalled, _ := totalOf(group.Pressure[trigger.Resource], trigger)
+	stalled, isRead := totalOf(group.Pressure[trigger.Resource], trigger)
 	c := counters{
 		path:      group.Path,
 		stalled:   stalled,
+		unread:    !isRead,
 		throttled: time.Duration(group.CPU.Throttling.OrZero().ThrottledMicros) * time.Microsecond,
 		scans:     memory.Scans,
 		hasHigh:   memory.High.Present(),
@@ -95,8 +107,8 @@ func rise(now, before cgroup.Count) uint64 {
 func explain(resource psi.Resource, watched string, before, now *survey) Evidence {
 	var shares []Share
 	for id, c := range now.byID {
-		// A new cgroup has no earlier counters, and rightly starts from zero.
-		if stalled := c.stalled - before.byID[id].stalled; stalled > 0 && c.path != watched && cgroup.IsWithin(c.path, watched) {
+		earlier, ok := before.baselineOf(id)
+		if stalled := c.stalled - earlier.stalled; ok && !earlier.unread && stalled > 0 && c.path != watched && cgroup.IsWithin(c.path, watched) {
 			shares = append(shares, Share{c.path, stalled})
 		}
 	}
@@ -125,10 +137,10 @@ func judge(resource psi.Resource, stall Share, before, now *survey) (evidence Ev
 	}
 	for id, c := range now.byID {
 		inside := cgroup.IsWithin(c.path, stall.Cgroup)
-		if !inside && !cgroup.IsWithin(stall.Cgroup, c.path) {
+		earlier, ok := before.baselineOf(id)
+		if !ok || !inside && !cgroup.IsWithin(stall.Cgroup, c.path) {
 			continue
 		}
-		earlier := before.byID[id]
 		throttled += max(c.throttled-earlier.throttled, 0)
 		aboveHigh = aboveHigh || c.aboveHigh
 		if inside {

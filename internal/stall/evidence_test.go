@@ -55,6 +55,18 @@ func TestHostStallIsJudgedByWhoStalls(t *testing.T) {
 	assert.Empty(t, explain(psi.CPU, "", new(survey), new(survey)).Cause, "no quota could be looked at")
 }
 
+func TestCgroupWithoutBaselineIsNotChargedWithItsLife(t *testing.T) {
+	before := &survey{byID: map[uint64]counters{1: {path: "/known", stalled: time.Hour}, 2: {path: "/unread", unread: true}}}
+	now := &survey{byID: map[uint64]counters{
+		1: {path: "/known", stalled: time.Hour + time.Second},
+		2: {path: "/unread", stalled: time.Hour},
+		3: {path: "/unlisted", stalled: time.Minute},
+	}}
+	assert.Equal(t, []Share{{"/unlisted", time.Minute}, {"/known", time.Second}}, explain(psi.CPU, "", before, now).MostStalled, "it is new")
+	before.partial = true
+	assert.Equal(t, []Share{{"/known", time.Second}}, explain(psi.CPU, "", before, now).MostStalled)
+}
+
 func TestRankKeepsWhatNoChildExplains(t *testing.T) {
 	shares := []Share{{"/a", 10}, {"/a/x", 9}, {"/b", 8}, {"/b/x", 3}, {"/b/y", 3}, {"/c", 1}, {"/d", 2}, {"/e", 1}}
 	assert.Equal(t, []Share{{"/a/x", 9}, {"/b", 8}, {"/b/x", 3}, {"/b/y", 3}, {"/d", 2}}, rank(shares))

@@ -113,6 +113,7 @@ func (w *watch) survey(now sample) *survey {
 	s := &survey{sample: now, byID: make(map[uint64]counters)}
 	if mounts, ok := w.mounts.Get(); ok {
 		groups := mounts.Branch(&w.reader, cmp.Or(w.cgroup, "/"), filesFor(w.trigger.Resource), w.options.CgroupLimit)
+		s.partial = len(groups) >= w.options.CgroupLimit
 		for i := range groups {
 			s.byID[groups[i].ID] = countersOf(&groups[i], w.trigger)
 		}

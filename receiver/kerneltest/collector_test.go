@@ -137,7 +137,7 @@ func testKillOnTheHost(t *testing.T, machine vmtest.Machine) {
 		"process.pid", victim.pid(), "oom.incident.id", kill.Get("oom.incident.id"))
 	assert.Equal(t, harness.Format(kill.Resource), harness.Format(exit.Resource))
 	assert.NotEqual(t, kill.Get("log.record.uid"), exit.Get("log.record.uid"))
-	assert.InDelta(t, exit.Timestamp().AsTime().Sub(kill.Timestamp().AsTime()).Seconds(), exit.Double(t, "oom.exit.duration"), 1e-6)
+	assert.InDelta(t, exit.Timestamp().AsTime().Sub(kill.Timestamp().AsTime()).Seconds(), exit.Double(t, "oom.victim.exit.duration"), 1e-6)
 }
 
 func testKillSeenFromContainer(t *testing.T, machine vmtest.Machine) {

@@ -147,6 +147,6 @@ func testExits(t *testing.T, group cgroup, backend string) {
 
 	const flood = 40
 	group.start(t, fmt.Sprint("children=", flood), "exit=1").line(t)
-	harness.Await(t, "every exit", func() bool { return len(r.Records())+r.Dropped("exit_events") == 2+flood })
-	assert.Positive(t, r.Dropped("exit_events"))
+	harness.Await(t, "every exit", func() bool { return len(r.Records())+r.Dropped("rate_limited_exits") == 2+flood })
+	assert.Positive(t, r.Dropped("rate_limited_exits"))
 }

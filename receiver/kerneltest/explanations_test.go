@@ -28,7 +28,7 @@ func TestExplanations(t *testing.T) {
 		w.play(t, []scenario{
 			{"spike", false, testSpike},
 			{"slow_leak", false, testSlowLeak},
-			{"neighbour", false, testNeighbour},
+			{"neighbor", false, testNeighbor},
 			{"group", true, testGroupIsListed},
 			{"thrashing", false, testThrashing},
 			{"swap", false, testSwapRunsOut},
@@ -110,15 +110,15 @@ func testSlowLeak(t *testing.T, w *witness) {
 }
 
 // The victim is the largest and stands still, and both are older than the window's baseline.
-func testNeighbour(t *testing.T, w *witness) {
+func testNeighbor(t *testing.T, w *witness) {
 	w.cgroup(t, "/shared").limit(t, 32)
 	victim := w.cgroup(t, "/shared/quiet").start(t, "name=quiet", "touch=12", "adj=900", "ready", "pause").ready(t)
 	grower := w.cgroup(t, "/shared/greedy").start(t, "name=greedy", "touch=2", "ready", "wait", "touch=22", "pause").ready(t)
 	letHistoryPass(t, 2*time.Second)
 	grower.resume(t)
 	kill := w.killOf(t, victim.pid())
-	assert.Contains(t, kill.Get("oom.findings"), `"neighbour","parent_limit"]`)
-	assert.Contains(t, kill.Body().Str(), `its neighbour "greedy" (pid `+grower.pid())
+	assert.Contains(t, kill.Get("oom.findings"), `"neighbor","parent_limit"]`)
+	assert.Contains(t, kill.Body().Str(), `its neighbor "greedy" (pid `+grower.pid())
 	assert.Greater(t, part(t, kill, "anon"), 29*mib, "most of it has just been added by another cgroup")
 	top := entries(t, kill, "oom.top_processes")
 	require.Len(t, top, 2)
@@ -242,7 +242,7 @@ func testKindsFromLog(t *testing.T, w *witness) {
 	kill := w.killOf(t, victim.pid())
 	assertAttributes(t, kill, "oom.backend", "kmsg", "oom.findings", `["spike","shmem"]`)
 	// The log's statistics can be stale, and are then refused.
-	assert.Contains(t, []string{"kernel_log", "estimate"}, kill.Get("oom.memory.breakdown_source"))
+	assert.Contains(t, []string{"kmsg", "estimate"}, kill.Get("oom.memory.breakdown_source"))
 	t.Log(kill.Get("oom.memory.breakdown_source"))
 	assert.InDelta(t, 2*mib, part(t, kill, "anon"), mib/2)
 	assert.InDelta(t, 9.5*mib, part(t, kill, "shmem"), mib)

@@ -218,14 +218,14 @@ func testSharedMemory(t *testing.T, w *witness) {
 }
 
 func testVictimIsNotTrigger(t *testing.T, w *witness) {
-	w.cgroup(t, "/neighbours").limit(t, 16)
-	victim := w.cgroup(t, "/neighbours/a").start(t, "name=victim", "adj=1000", "uid=65534", "touch=10", "ready", "pause").ready(t)
-	trigger := w.cgroup(t, "/neighbours/b").start(t, "name=trigger", "adj=-1000", "touch=10")
+	w.cgroup(t, "/neighbors").limit(t, 16)
+	victim := w.cgroup(t, "/neighbors/a").start(t, "name=victim", "adj=1000", "uid=65534", "touch=10", "ready", "pause").ready(t)
+	trigger := w.cgroup(t, "/neighbors/b").start(t, "name=trigger", "adj=-1000", "touch=10")
 	victim.awaitKill(t)
 	require.Zero(t, trigger.status())
 
 	assertAttributes(t, w.records(t).Kills().One(t), "process.pid", victim.pid(), "process.title", "victim", "process.user.id", "65534",
-		"oom.trigger.pid", trigger.pid(), "oom.trigger.name", "trigger", "cgroup.path", "/neighbours/a", "oom.domain.path", "/neighbours")
+		"oom.trigger.pid", trigger.pid(), "oom.trigger.name", "trigger", "cgroup.path", "/neighbors/a", "oom.domain.path", "/neighbors")
 }
 
 func testPIDNamespace(t *testing.T, w *witness) {

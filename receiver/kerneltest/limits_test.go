@@ -138,7 +138,7 @@ func testHostReadings(t *testing.T, w *witness) {
 	assert.Empty(t, scrape.Named("system.cpu.frequency").Describe(), "a guest has no cpufreq")
 	const serialPort = "3"
 	assert.Equal(t, readFile(t, "/proc/irq/3/effective_affinity_list"),
-		scrape.Named("system.cpu.linux.interrupt.affinity").With("interrupt.id", serialPort).One(t).Get("interrupt.affinity"))
+		scrape.Named("system.cpu.linux.interrupt.info").With("interrupt.id", serialPort).One(t).Get("interrupt.affinity"))
 	assert.Contains(t, scrape.Named("system.cpu.linux.interrupts").With("interrupt.id", serialPort)[0].Get("interrupt.description"), "ttyS1")
 }
 

@@ -37,7 +37,7 @@ metrics:
   cgroup.memory.swap.limit: {enabled: true}
   cgroup.paging.faults: {enabled: true}
   system.cpu.linux.interrupts: {enabled: true}
-  system.cpu.linux.interrupt.affinity: {enabled: true}
+  system.cpu.linux.interrupt.info: {enabled: true}
   system.cpu.linux.softirqs: {enabled: true}`)
 		w.FirstScrape(t)
 		w.play(t, []scenario{
@@ -284,6 +284,9 @@ func TestMissingFeatures(t *testing.T) {
 		assert.Len(t, r.Log("psi=1"), 1)
 		assert.Len(t, r.Log("tcp_diag"), 1)
 		assert.Empty(t, r.Statuses(), "what a host lacks is no error of the component")
+
+		logsOnly := startLogsOnly(t, machine, "")
+		assert.Len(t, logsOnly.Log("Source pressure is unavailable"), 1, "its triggers have nothing to watch")
 
 		// In a network namespace of its own, the collector must enter the host's, if that has a socket.
 		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")

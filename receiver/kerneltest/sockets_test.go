@@ -203,8 +203,8 @@ func (n *network) testQueues(t *testing.T, r *harness.Receiver) {
 	}
 	drops := n.back.app.sum(t, "/bin/ss -Huanm", `,d(\d+)\)`)
 	assert.Greater(t, drops, 40.0)
-	assert.Equal(t, drops, valueOf(scrape, "cgroup.network.udp.drops", ofBack()...))
-	assert.Equal(t, drops, valueOf(scrape, "system.network.udp.drops"))
+	assert.Equal(t, drops, valueOf(scrape, "cgroup.network.udp.dropped", ofBack()...))
+	assert.Equal(t, drops, valueOf(scrape, "system.network.udp.dropped"))
 }
 
 func (n *network) testLoss(t *testing.T, r *harness.Receiver) {

@@ -98,7 +98,7 @@ func testReclaimStall(t *testing.T, w *witness) {
 	}
 	mostStalled := awaitStall(t, &r.Sink, "", "start", 0).Value(t, "pressure.stall.cgroups", pcommon.ValueTypeSlice).Slice()
 	require.Equal(t, 1, mostStalled.Len(), "its parent only repeats it")
-	assert.Equal(t, group.path, harness.Fields(mostStalled.At(0).Map()).Get("path"))
+	assert.Equal(t, group.path, harness.Fields(mostStalled.At(0).Map()).Get("cgroup"))
 	assert.Empty(t, r.FirstScrape(t).Health("oom"), "BPF runs for the stacks alone")
 }
 

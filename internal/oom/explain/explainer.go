@@ -40,8 +40,8 @@ type Explainer struct {
 	hostMemory optional.Value[hostMemory]
 
 	// Only Explain uses these.
-	looking aside.Runner[aftermath]
-	lister  *lister
+	looking    aside.Runner[aftermath]
+	lookLister *lister
 	// first is the first kill of the latest incident, which has had so many victims.
 	first   oom.Kill
 	victims int
@@ -50,7 +50,7 @@ type Explainer struct {
 // New returns an Explainer that looks back over window.
 func New(h *host.Host, window time.Duration, lost func(oom.Loss, int)) *Explainer {
 	mounts, _ := cgroup.FindMounts(h) // without them there is only the host
-	return &Explainer{host: h, mounts: &mounts, window: window, lost: lost, domains: map[string]*domain{"": {}}, lister: newLister(h, &mounts)}
+	return &Explainer{host: h, mounts: &mounts, window: window, lost: lost, domains: map[string]*domain{"": {}}, lookLister: newLister(h, &mounts)}
 }
 
 // aftermath is a domain as it is just after a kill.
@@ -75,12 +75,12 @@ func (e *Explainer) Explain(kill *oom.Kill) {
 	e.first, e.victims = *kill, 1
 }
 
-// explainLater shares the first victim's explanation. The others die with it, not for a neighbour.
+// explainLater shares the first victim's explanation. The others die with it, not for a neighbor.
 func (e *Explainer) explainLater(kill *oom.Kill) {
 	kill.Domain, kill.Explanation = e.first.Domain, e.first.Explanation
 	x := &kill.Explanation
-	x.Findings = slices.DeleteFunc(slices.Clone(x.Findings), func(f oom.Finding) bool { return f == oom.Neighbour || f == oom.ParentLimit })
-	if x.Neighbour = (optional.Value[oom.Process]{}); isBelowDomain(kill) {
+	x.Findings = slices.DeleteFunc(slices.Clone(x.Findings), func(f oom.Finding) bool { return f == oom.Neighbor || f == oom.ParentLimit })
+	if x.Neighbor = (optional.Value[oom.Process]{}); isBelowDomain(kill) {
 		x.Findings = append(x.Findings, oom.ParentLimit)
 	}
 	if e.victims > fullRecords {
@@ -150,12 +150,12 @@ func completeHost(d *oom.Domain, last *hostMemory) {
 
 // look runs beside Explain, since the host may be thrashing.
 func (e *Explainer) look(path string) (after aftermath) {
-	reader := &e.lister.reader
+	reader := &e.lookLister.reader
 	after.totals = sample{stalled: e.stalledOf(reader, path), refaulted: e.refaultedOf(reader, path)}
 	if path != "" {
 		after.memory = e.mounts.Read(reader, path, cgroup.Selection{Files: cgroup.MemoryStatFile | cgroup.MemoryPeak | cgroup.SwapMax}).Memory
 	}
-	after.listing, _ = e.lister.list(path)
+	after.listing, _ = e.lookLister.list(path)
 	return after
 }
 

@@ -41,9 +41,9 @@ func (e *evidence) conclude() {
 	add(oom.KernelMemory, hasParts && parts.Kernel.OrZero()+parts.Socket.OrZero() > usage/2)
 	add(oom.SwapFull, e.swapRoom.OrZero() > 0 && parts.Swap.OrZero() >= e.swapRoom.OrZero()/10*9)
 	if hasLimit {
-		x.Neighbour = e.neighbour(limit)
+		x.Neighbor = e.neighbor(limit)
 	}
-	add(oom.Neighbour, x.Neighbour.Present())
+	add(oom.Neighbor, x.Neighbor.Present())
 	add(oom.ParentLimit, isBelowDomain(e.Kill))
 	add(oom.LimitLowered, e.Domain.Lowered)
 	add(oom.HostExhausted, hasLimit && e.Scope == oom.HostScope && demandOf(e.Kill).OrZero() >= limit/10*9)
@@ -129,8 +129,8 @@ func steadyGrowth(history []oom.Moment, limit uint64) (oom.Growth, bool) {
 	return oom.Growth{Bytes: usageAt(4) - usageAt(0), Over: span}, true
 }
 
-// neighbour looks for a process that was larger than the victim or grew more, by a tenth of the limit.
-func (e *evidence) neighbour(limit uint64) (none optional.Value[oom.Process]) {
+// neighbor looks for a process that was larger than the victim or grew more, by a tenth of the limit.
+func (e *evidence) neighbor(limit uint64) (none optional.Value[oom.Process]) {
 	victim, known := e.Victim.Get()
 	top := e.Explanation.Top
 	own := oom.Process{Resident: victim.Resident()}

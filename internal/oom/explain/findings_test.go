@@ -65,7 +65,7 @@ func TestMissingEvidenceGivesNoFinding(t *testing.T) {
 	})
 }
 
-func TestNeighbourThatGrewIsFoundThoughSmaller(t *testing.T) {
+func TestNeighborThatGrewIsFoundThoughSmaller(t *testing.T) {
 	now, old := time.Now(), time.Now().Add(-time.Hour)
 	kill := killAfter()
 	kill.Time, kill.Victim = now, optional.Of(oom.Victim{PID: 1, AnonRSS: 60 * mib, Created: optional.Of(old)})
@@ -79,7 +79,7 @@ func TestNeighbourThatGrewIsFoundThoughSmaller(t *testing.T) {
 	assert.Equal(t, []oom.Process{
 		{PID: 1, Cgroup: "/a", Resident: 60 * mib, Growth: optional.Of[int64](0)}, {PID: 2, Resident: 40 * mib, Growth: optional.Of[int64](35 * mib)},
 	}, kill.Explanation.Top)
-	assert.Equal(t, "[neighbour]", findingsOf(kill))
+	assert.Equal(t, "[neighbor]", findingsOf(kill))
 }
 
 func TestForkedProcessesAreNotTakenForGrowth(t *testing.T) {
@@ -93,7 +93,7 @@ func TestForkedProcessesAreNotTakenForGrowth(t *testing.T) {
 	}
 	assert.Equal(t, "[steady_growth]", findingsOf(new(*kill)))
 	kill.Trigger.PID = optional.Of(2)
-	assert.Equal(t, "[steady_growth neighbour]", findingsOf(kill))
+	assert.Equal(t, "[steady_growth neighbor]", findingsOf(kill))
 }
 
 func TestTopIsFromBeforeTheKill(t *testing.T) {
@@ -113,6 +113,16 @@ func TestHostIsJudgedWithoutPageCacheAndHugePages(t *testing.T) {
 		completeHost(&kill.Domain, &memory)
 		assert.Equal(t, want, findingsOf(kill))
 	}
+}
+
+func TestHostMemoryAddsUp(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		kibibytes := rapid.Uint64Max(1 << 40)
+		used, available, huge := kibibytes.Draw(t, "used"), kibibytes.Draw(t, "available"), kibibytes.Draw(t, "huge")
+		memory, err := parseHostMemory(fmt.Appendf(nil, "MemTotal: %d kB\nMemAvailable: %d kB\nSwapTotal: 2 kB\nSwapFree: 1 kB\nHugetlb: %d kB\n", used+available+huge, available, huge))
+		require.NoError(t, err)
+		assert.Equal(t, hostMemory{total: (used + available) << 10, used: used << 10, hugePages: huge << 10, swap: swapSpace{2048, 1024}}, memory)
+	})
 }
 
 func FuzzParseHostMemory(f *testing.F) {
@@ -150,7 +160,7 @@ func TestLongWindowKeepsItsLastSeconds(t *testing.T) {
 
 func TestLaterVictimsLeaveOutTheLongParts(t *testing.T) {
 	e := &Explainer{first: *killAfter(1), victims: 1}
-	e.first.IncidentID, e.first.Explanation.Findings = "a", []oom.Finding{oom.Spike, oom.Neighbour}
+	e.first.IncidentID, e.first.Explanation.Findings = "a", []oom.Finding{oom.Spike, oom.Neighbor}
 	var withHistory int
 	for range 2 * fullRecords {
 		kill := oom.Kill{IncidentID: "a", Cgroup: "/a/b"}
@@ -165,7 +175,7 @@ func TestEveryFindingIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/kills.md")
 	require.NoError(t, err)
 	for finding := range slices.Values([]oom.Finding{
-		oom.Spike, oom.SteadyGrowth, oom.Thrashing, oom.Shmem, oom.KernelMemory, oom.SwapFull, oom.Neighbour, oom.ParentLimit, oom.LimitLowered, oom.HostExhausted,
+		oom.Spike, oom.SteadyGrowth, oom.Thrashing, oom.Shmem, oom.KernelMemory, oom.SwapFull, oom.Neighbor, oom.ParentLimit, oom.LimitLowered, oom.HostExhausted,
 	}) {
 		assert.Contains(t, string(page), "| `"+string(finding)+"` |")
 	}

@@ -50,11 +50,11 @@ type domain struct {
 // sampler is the part of an Explainer that runs each second.
 type sampler struct {
 	*Explainer
-	reader  kernelfile.Reader
-	lister  *lister
-	ticks   int
-	census  string
-	settled bool
+	reader      kernelfile.Reader
+	lister      *lister
+	ticks       int
+	fingerprint string
+	settled     bool
 	// credit is the processes that may be read for listings.
 	credit int
 	// leaving are the domains whose cgroups are gone, by when that was seen. A kill may still be on its way.
@@ -116,14 +116,14 @@ func (s *sampler) findDomains() {
 	}
 	s.mu.Unlock()
 
-	census := s.mounts.Census(s.host)
-	if census == s.census && s.settled && s.ticks%relistTicks != 0 {
+	fingerprint := s.mounts.Fingerprint(s.host)
+	if fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
 		return
 	}
-	s.census, s.settled = census, census == s.census
+	s.fingerprint, s.settled = fingerprint, fingerprint == s.fingerprint
 	limited := s.mounts.Limited(&s.reader)
 	room := min(len(limited), descriptorsToSpare())
-	s.lost(oom.LostHistories, len(limited)-room)
+	s.lost(oom.LostUsageHistories, len(limited)-room)
 	wanted := make(map[uint64]bool, room)
 	for i := range limited[:room] {
 		wanted[limited[i].ID] = true

@@ -57,7 +57,7 @@ func Open(h *host.Host, from optional.Value[uint64], sink oom.Sink) (*Log, []oom
 		l.Close()
 		return nil, nil, err
 	}
-	if host.InInitial(host.PIDNamespace) || h.Path("") != "/" {
+	if h.HasGlobalPIDs() {
 		l.processes = process.NewTable(h, process.Options{})
 	}
 	return l, past, nil

@@ -153,6 +153,7 @@ func (p *parser) release(group string) {
 	current.killedPIDs[victim.PID], current.killedSizes[victim.Virtual] = true, true
 
 	kill := current.cause
+	kill.OfGroup = group != "" || isMember
 	kill.ID, kill.Time = eventid.New(p.bootID, "logged kill", line.sequence), host.MonotonicClock.Date(line.time)
 	switch {
 	case !isMember:

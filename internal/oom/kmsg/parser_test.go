@@ -100,6 +100,7 @@ func TestGroupKillNamesEachProcessOnce(t *testing.T) {
 		kills := killsIn(t, append(reportOf("a", "/pod", "/pod/c"), group, killed(again, "a"), killed(140, "other"), killed(141, "other"), pause, killed(150, "later"))...)
 		require.Equal(t, []int{130, 140, 150}, pidsOf(kills))
 		assert.Equal(t, []string{"/pod/c", "/pod", ""}, []string{kills[0].Cgroup, kills[1].Cgroup, kills[2].Cgroup})
+		assert.Equal(t, []bool{true, true, false}, []bool{kills[0].OfGroup, kills[1].OfGroup, kills[2].OfGroup})
 		assert.Equal(t, kills[0].IncidentID, kills[1].IncidentID)
 		assert.NotEqual(t, kills[0].IncidentID, kills[2].IncidentID)
 	}

@@ -70,7 +70,7 @@ func (r *report) describeDomain() oom.Domain {
 	// A kernel that prints all lines as one record cuts that, perhaps in mid-line.
 	lines := bytes.TrimSuffix(r.stats, []byte("\n"))
 	if stat, err := cgroup.ParseMemoryStat(lines[:bytes.LastIndexByte(lines, '\n')+1]); err == nil && stat.Anon.Present() {
-		domain.Offer(oom.BreakdownOf(&stat, r.swap, oom.FromKernelLog))
+		domain.Offer(oom.BreakdownOf(&stat, r.swap, oom.FromKmsg))
 	}
 	return domain
 }

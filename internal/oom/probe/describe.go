@@ -60,9 +60,7 @@ func (p *Probe) describeCause(kill *oom.Kill, event *oomKillEvent, pathNames []b
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// Collecting at every kill keeps a storm, with a period for each, from filling the map.
-	if _, err := p.collect(func(key oomProfileKey) bool { return key.Period <= event.Period }); err != nil {
-		return err
-	}
+	_, err := p.collect(func(key oomProfileKey) bool { return key.Period <= event.Period })
 	domain := uint64(oom.HostDomain)
 	callers := p.symbols.names(event.Callers[:])
 	kill.Scope, kill.OfGroup = scopeOf(event, callers), event.KillsGroup
@@ -86,15 +84,15 @@ func (p *Probe) describeCause(kill *oom.Kill, event *oomKillEvent, pathNames []b
 			kill.Domain.Limit = optional.Of(bpf.Bytes(int64(event.LimitPages)))
 		}
 	default:
-		return nil
+		return err
 	}
 	if event.SenderPages > 0 && (kill.Scope == oom.HostScope || event.SenderInDomain) {
 		kill.Trigger.Resident, kill.Trigger.Created = size(int64(event.SenderPages)), p.host.CreationTime(time.Duration(event.SenderStartNs))
 	}
-	if p.options.Profiles {
+	if p.options.Profiles && err == nil {
 		kill.Reclaim = optional.Of(p.history.profile(upToKill(domain, event.Period), time.Duration(event.TimeNs), p.options.Window, p.frames))
 	}
-	return nil
+	return err
 }
 
 // scopeOf trusts the function that called the OOM killer and, where that has no

@@ -63,7 +63,7 @@ func (p *Probe) collect(finished func(oomProfileKey) bool) (open []historyEntry,
 func (p *Probe) keep(key oomProfileKey, counts *oomProfileCounts) {
 	if p.options.Profiles {
 		if dropped := p.history.add(key, counts); dropped > 0 {
-			p.sink.Lost(oom.LostHistory, dropped)
+			p.sink.Lost(oom.LostReclaimHistory, dropped)
 		}
 	}
 	if p.options.Totals && !p.totals.add(key.Domain, reclaimOf(counts)) {

@@ -41,7 +41,7 @@ func cgroupBreakdown(m *oomCgroupMemory) oom.Breakdown {
 	}
 }
 
-// hostDomain calls the kernel's whatever is neither free nor of another kind: drivers' memory has no counter.
+// hostDomain counts as kernel memory whatever is neither free nor of another kind: drivers' memory has no counter.
 func (p *Probe) hostDomain(m *oomHostMemory) (domain oom.Domain) {
 	var info unix.Sysinfo_t
 	if !m.Known || unix.Sysinfo(&info) != nil {

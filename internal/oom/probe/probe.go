@@ -27,7 +27,8 @@ const (
 
 // Options configure a Probe.
 type Options struct {
-	// Profiles asks for a reclaim profile with each kill, over Window.
+	// Profiles asks for a reclaim profile with each kill, over Window, and for the kernel's
+	// symbols, which also tell a kill's scope and find its breakdown.
 	Profiles    bool
 	Window      time.Duration
 	SampleEvery uint32

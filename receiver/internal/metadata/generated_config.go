@@ -1070,13 +1070,13 @@ func (ms *CgroupNetworkTCPRoundTripMaxMetricConfig) Unmarshal(parser *confmap.Co
 	return nil
 }
 
-// CgroupNetworkUDPDropsMetricConfig provides config for the cgroup.network.udp.drops metric.
-type CgroupNetworkUDPDropsMetricConfig struct {
+// CgroupNetworkUDPDroppedMetricConfig provides config for the cgroup.network.udp.dropped metric.
+type CgroupNetworkUDPDroppedMetricConfig struct {
 	Enabled          bool `mapstructure:"enabled"`
 	enabledSetByUser bool
 }
 
-func (ms *CgroupNetworkUDPDropsMetricConfig) Unmarshal(parser *confmap.Conf) error {
+func (ms *CgroupNetworkUDPDroppedMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -2530,13 +2530,13 @@ func (ms *SystemCPUFrequencyMetricConfig) Unmarshal(parser *confmap.Conf) error 
 	return nil
 }
 
-// SystemCPULinuxInterruptAffinityMetricConfig provides config for the system.cpu.linux.interrupt.affinity metric.
-type SystemCPULinuxInterruptAffinityMetricConfig struct {
+// SystemCPULinuxInterruptInfoMetricConfig provides config for the system.cpu.linux.interrupt.info metric.
+type SystemCPULinuxInterruptInfoMetricConfig struct {
 	Enabled          bool `mapstructure:"enabled"`
 	enabledSetByUser bool
 }
 
-func (ms *SystemCPULinuxInterruptAffinityMetricConfig) Unmarshal(parser *confmap.Conf) error {
+func (ms *SystemCPULinuxInterruptInfoMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -3290,13 +3290,13 @@ func (ms *SystemNetworkTCPRoundTripMaxMetricConfig) Unmarshal(parser *confmap.Co
 	return nil
 }
 
-// SystemNetworkUDPDropsMetricConfig provides config for the system.network.udp.drops metric.
-type SystemNetworkUDPDropsMetricConfig struct {
+// SystemNetworkUDPDroppedMetricConfig provides config for the system.network.udp.dropped metric.
+type SystemNetworkUDPDroppedMetricConfig struct {
 	Enabled          bool `mapstructure:"enabled"`
 	enabledSetByUser bool
 }
 
-func (ms *SystemNetworkUDPDropsMetricConfig) Unmarshal(parser *confmap.Conf) error {
+func (ms *SystemNetworkUDPDroppedMetricConfig) Unmarshal(parser *confmap.Conf) error {
 	if parser == nil {
 		return nil
 	}
@@ -3485,7 +3485,7 @@ type MetricsConfig struct {
 	CgroupNetworkTCPRetransmits          CgroupNetworkTCPRetransmitsMetricConfig          `mapstructure:"cgroup.network.tcp.retransmits"`
 	CgroupNetworkTCPRoundTripAverage     CgroupNetworkTCPRoundTripAverageMetricConfig     `mapstructure:"cgroup.network.tcp.round_trip.average"`
 	CgroupNetworkTCPRoundTripMax         CgroupNetworkTCPRoundTripMaxMetricConfig         `mapstructure:"cgroup.network.tcp.round_trip.max"`
-	CgroupNetworkUDPDrops                CgroupNetworkUDPDropsMetricConfig                `mapstructure:"cgroup.network.udp.drops"`
+	CgroupNetworkUDPDropped              CgroupNetworkUDPDroppedMetricConfig              `mapstructure:"cgroup.network.udp.dropped"`
 	CgroupOomKills                       CgroupOomKillsMetricConfig                       `mapstructure:"cgroup.oom.kills"`
 	CgroupPagingFaults                   CgroupPagingFaultsMetricConfig                   `mapstructure:"cgroup.paging.faults"`
 	CgroupPidsCount                      CgroupPidsCountMetricConfig                      `mapstructure:"cgroup.pids.count"`
@@ -3558,7 +3558,7 @@ type MetricsConfig struct {
 	ProcessSetThreadCount                ProcessSetThreadCountMetricConfig                `mapstructure:"process_set.thread.count"`
 	ProcessSetUnixFileDescriptorCount    ProcessSetUnixFileDescriptorCountMetricConfig    `mapstructure:"process_set.unix.file_descriptor.count"`
 	SystemCPUFrequency                   SystemCPUFrequencyMetricConfig                   `mapstructure:"system.cpu.frequency"`
-	SystemCPULinuxInterruptAffinity      SystemCPULinuxInterruptAffinityMetricConfig      `mapstructure:"system.cpu.linux.interrupt.affinity"`
+	SystemCPULinuxInterruptInfo          SystemCPULinuxInterruptInfoMetricConfig          `mapstructure:"system.cpu.linux.interrupt.info"`
 	SystemCPULinuxInterrupts             SystemCPULinuxInterruptsMetricConfig             `mapstructure:"system.cpu.linux.interrupts"`
 	SystemCPULinuxPressureAverage        SystemCPULinuxPressureAverageMetricConfig        `mapstructure:"system.cpu.linux.pressure.average"`
 	SystemCPULinuxPressureSomeTime       SystemCPULinuxPressureSomeTimeMetricConfig       `mapstructure:"system.cpu.linux.pressure.some_time"`
@@ -3596,7 +3596,7 @@ type MetricsConfig struct {
 	SystemNetworkTCPRetransmits          SystemNetworkTCPRetransmitsMetricConfig          `mapstructure:"system.network.tcp.retransmits"`
 	SystemNetworkTCPRoundTripAverage     SystemNetworkTCPRoundTripAverageMetricConfig     `mapstructure:"system.network.tcp.round_trip.average"`
 	SystemNetworkTCPRoundTripMax         SystemNetworkTCPRoundTripMaxMetricConfig         `mapstructure:"system.network.tcp.round_trip.max"`
-	SystemNetworkUDPDrops                SystemNetworkUDPDropsMetricConfig                `mapstructure:"system.network.udp.drops"`
+	SystemNetworkUDPDropped              SystemNetworkUDPDroppedMetricConfig              `mapstructure:"system.network.udp.dropped"`
 	SystemPagingFaults                   SystemPagingFaultsMetricConfig                   `mapstructure:"system.paging.faults"`
 	SystemPagingOperations               SystemPagingOperationsMetricConfig               `mapstructure:"system.paging.operations"`
 	SystemPagingUsage                    SystemPagingUsageMetricConfig                    `mapstructure:"system.paging.usage"`
@@ -3766,7 +3766,7 @@ func DefaultMetricsConfig() MetricsConfig {
 		CgroupNetworkTCPRoundTripMax: CgroupNetworkTCPRoundTripMaxMetricConfig{
 			Enabled: false,
 		},
-		CgroupNetworkUDPDrops: CgroupNetworkUDPDropsMetricConfig{
+		CgroupNetworkUDPDropped: CgroupNetworkUDPDroppedMetricConfig{
 			Enabled: true,
 		},
 		CgroupOomKills: CgroupOomKillsMetricConfig{
@@ -3985,7 +3985,7 @@ func DefaultMetricsConfig() MetricsConfig {
 		SystemCPUFrequency: SystemCPUFrequencyMetricConfig{
 			Enabled: true,
 		},
-		SystemCPULinuxInterruptAffinity: SystemCPULinuxInterruptAffinityMetricConfig{
+		SystemCPULinuxInterruptInfo: SystemCPULinuxInterruptInfoMetricConfig{
 			Enabled: false,
 		},
 		SystemCPULinuxInterrupts: SystemCPULinuxInterruptsMetricConfig{
@@ -4099,7 +4099,7 @@ func DefaultMetricsConfig() MetricsConfig {
 		SystemNetworkTCPRoundTripMax: SystemNetworkTCPRoundTripMaxMetricConfig{
 			Enabled: true,
 		},
-		SystemNetworkUDPDrops: SystemNetworkUDPDropsMetricConfig{
+		SystemNetworkUDPDropped: SystemNetworkUDPDroppedMetricConfig{
 			Enabled: true,
 		},
 		SystemPagingFaults: SystemPagingFaultsMetricConfig{

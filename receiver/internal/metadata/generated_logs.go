@@ -140,7 +140,7 @@ type eventOomVictimExit struct {
 	config EventConfig         // event config provided by user.
 }
 
-func (e *eventOomVictimExit) recordEvent(ctx context.Context, timestamp pcommon.Timestamp, logRecordUIDAttributeValue string, processPidAttributeValue int64, threadIDAttributeValue int64, processVpidAttributeValue int64, processTitleAttributeValue string, processExecutableNameAttributeValue string, processCreationTimeAttributeValue string, processUserIDAttributeValue int64, oomIncidentIDAttributeValue string, oomBackendAttributeValue string, oomKillerAttributeValue string, oomExitDurationAttributeValue float64, processExitCodeAttributeValue int64, processExitSignalAttributeValue string) {
+func (e *eventOomVictimExit) recordEvent(ctx context.Context, timestamp pcommon.Timestamp, logRecordUIDAttributeValue string, processPidAttributeValue int64, threadIDAttributeValue int64, processVpidAttributeValue int64, processTitleAttributeValue string, processExecutableNameAttributeValue string, processCreationTimeAttributeValue string, processUserIDAttributeValue int64, oomIncidentIDAttributeValue string, oomBackendAttributeValue string, oomKillerAttributeValue string, oomVictimExitDurationAttributeValue float64, processExitCodeAttributeValue int64, processExitSignalAttributeValue string) {
 	if !e.config.Enabled {
 		return
 	}
@@ -163,7 +163,7 @@ func (e *eventOomVictimExit) recordEvent(ctx context.Context, timestamp pcommon.
 	dp.Attributes().PutStr("oom.incident.id", oomIncidentIDAttributeValue)
 	dp.Attributes().PutStr("oom.backend", oomBackendAttributeValue)
 	dp.Attributes().PutStr("oom.killer", oomKillerAttributeValue)
-	dp.Attributes().PutDouble("oom.exit.duration", oomExitDurationAttributeValue)
+	dp.Attributes().PutDouble("oom.victim.exit.duration", oomVictimExitDurationAttributeValue)
 	dp.Attributes().PutInt("process.exit.code", processExitCodeAttributeValue)
 	dp.Attributes().PutStr("process.exit.signal", processExitSignalAttributeValue)
 
@@ -557,8 +557,8 @@ func (lb *LogsBuilder) RecordOomKillEvent(ctx context.Context, timestamp pcommon
 }
 
 // RecordOomVictimExitEvent adds a log record of oom.victim.exit event.
-func (lb *LogsBuilder) RecordOomVictimExitEvent(ctx context.Context, timestamp pcommon.Timestamp, logRecordUIDAttributeValue string, processPidAttributeValue int64, threadIDAttributeValue int64, processVpidAttributeValue int64, processTitleAttributeValue string, processExecutableNameAttributeValue string, processCreationTimeAttributeValue string, processUserIDAttributeValue int64, oomIncidentIDAttributeValue string, oomBackendAttributeValue AttributeOomBackend, oomKillerAttributeValue string, oomExitDurationAttributeValue float64, processExitCodeAttributeValue int64, processExitSignalAttributeValue string) {
-	lb.eventOomVictimExit.recordEvent(ctx, timestamp, logRecordUIDAttributeValue, processPidAttributeValue, threadIDAttributeValue, processVpidAttributeValue, processTitleAttributeValue, processExecutableNameAttributeValue, processCreationTimeAttributeValue, processUserIDAttributeValue, oomIncidentIDAttributeValue, oomBackendAttributeValue.String(), oomKillerAttributeValue, oomExitDurationAttributeValue, processExitCodeAttributeValue, processExitSignalAttributeValue)
+func (lb *LogsBuilder) RecordOomVictimExitEvent(ctx context.Context, timestamp pcommon.Timestamp, logRecordUIDAttributeValue string, processPidAttributeValue int64, threadIDAttributeValue int64, processVpidAttributeValue int64, processTitleAttributeValue string, processExecutableNameAttributeValue string, processCreationTimeAttributeValue string, processUserIDAttributeValue int64, oomIncidentIDAttributeValue string, oomBackendAttributeValue AttributeOomBackend, oomKillerAttributeValue string, oomVictimExitDurationAttributeValue float64, processExitCodeAttributeValue int64, processExitSignalAttributeValue string) {
+	lb.eventOomVictimExit.recordEvent(ctx, timestamp, logRecordUIDAttributeValue, processPidAttributeValue, threadIDAttributeValue, processVpidAttributeValue, processTitleAttributeValue, processExecutableNameAttributeValue, processCreationTimeAttributeValue, processUserIDAttributeValue, oomIncidentIDAttributeValue, oomBackendAttributeValue.String(), oomKillerAttributeValue, oomVictimExitDurationAttributeValue, processExitCodeAttributeValue, processExitSignalAttributeValue)
 }
 
 // RecordPressureStallEvent adds a log record of pressure.stall event.

@@ -156,7 +156,7 @@ func TestLogsBuilder(t *testing.T) {
 			lb.RecordOomKillEvent(ctx, timestamp, "log.record.uid-val", 11, 9, 12, "process.title-val", "process.executable.name-val", "process.creation.time-val", 15, "oom.incident.id-val", AttributeOomBackendBpf, "oom.killer-val", "oom.domain.path-val", 16, 16, 15, map[string]any{"key1": "oom.memory.breakdown-val1", "key2": "oom.memory.breakdown-val2"}, AttributeOomMemoryBreakdownSourceBpf, 20, []any{"oom.history-item1", "oom.history-item2"}, []any{"oom.top_processes-item1", "oom.top_processes-item2"}, []any{"oom.findings-item1", "oom.findings-item2"}, 21, 24, 18, 17, []any{"oom.reclaim.latency-item1", "oom.reclaim.latency-item2"}, 15.100000, 26, 25, []any{"oom.reclaim.stacks-item1", "oom.reclaim.stacks-item2"}, 16.100000, 18.100000, 16, false, AttributeOomScopeCgroup, "oom.trigger.name-val", 15, 19, 19, []any{"oom.victim.gpu_memory-item1", "oom.victim.gpu_memory-item2"}, 20, 20, 18)
 			defaultEventsCount++
 			allEventsCount++
-			lb.RecordOomVictimExitEvent(ctx, timestamp, "log.record.uid-val", 11, 9, 12, "process.title-val", "process.executable.name-val", "process.creation.time-val", 15, "oom.incident.id-val", AttributeOomBackendBpf, "oom.killer-val", 17.100000, 17, "process.exit.signal-val")
+			lb.RecordOomVictimExitEvent(ctx, timestamp, "log.record.uid-val", 11, 9, 12, "process.title-val", "process.executable.name-val", "process.creation.time-val", 15, "oom.incident.id-val", AttributeOomBackendBpf, "oom.killer-val", 24.100000, 17, "process.exit.signal-val")
 			defaultEventsCount++
 			allEventsCount++
 			lb.RecordPressureStallEvent(ctx, timestamp, "log.record.uid-val", AttributePressureKindSome, AttributePressureResourceCPU, 26.100000, 23.100000, AttributePressureTriggerBackendKernel, "pressure.stall.id-val", AttributePressureStallPhaseStart, 19.100000, 23.100000, AttributePressureStallCauseReclaim, []any{"pressure.stall.cgroups-item1", "pressure.stall.cgroups-item2"}, 26, 20, 29.100000, 32, 27.100000, 26.100000, 28, []any{"pressure.stall.reclaim.stacks-item1", "pressure.stall.reclaim.stacks-item2"})
@@ -420,9 +420,9 @@ func TestLogsBuilder(t *testing.T) {
 					attrVal, ok = lr.Attributes().Get("oom.killer")
 					assert.True(t, ok)
 					assert.Equal(t, "oom.killer-val", attrVal.Str())
-					attrVal, ok = lr.Attributes().Get("oom.exit.duration")
+					attrVal, ok = lr.Attributes().Get("oom.victim.exit.duration")
 					assert.True(t, ok)
-					assert.Equal(t, 17.100000, attrVal.Double())
+					assert.Equal(t, 24.100000, attrVal.Double())
 					attrVal, ok = lr.Attributes().Get("process.exit.code")
 					assert.True(t, ok)
 					assert.EqualValues(t, 17, attrVal.Int())

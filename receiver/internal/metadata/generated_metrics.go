@@ -593,7 +593,7 @@ type AttributeOomMemoryBreakdownSource int
 const (
 	_ AttributeOomMemoryBreakdownSource = iota
 	AttributeOomMemoryBreakdownSourceBpf
-	AttributeOomMemoryBreakdownSourceKernelLog
+	AttributeOomMemoryBreakdownSourceKmsg
 	AttributeOomMemoryBreakdownSourceEstimate
 )
 
@@ -602,8 +602,8 @@ func (av AttributeOomMemoryBreakdownSource) String() string {
 	switch av {
 	case AttributeOomMemoryBreakdownSourceBpf:
 		return "bpf"
-	case AttributeOomMemoryBreakdownSourceKernelLog:
-		return "kernel_log"
+	case AttributeOomMemoryBreakdownSourceKmsg:
+		return "kmsg"
 	case AttributeOomMemoryBreakdownSourceEstimate:
 		return "estimate"
 	}
@@ -612,9 +612,9 @@ func (av AttributeOomMemoryBreakdownSource) String() string {
 
 // MapAttributeOomMemoryBreakdownSource is a helper map of string to AttributeOomMemoryBreakdownSource attribute value.
 var MapAttributeOomMemoryBreakdownSource = map[string]AttributeOomMemoryBreakdownSource{
-	"bpf":        AttributeOomMemoryBreakdownSourceBpf,
-	"kernel_log": AttributeOomMemoryBreakdownSourceKernelLog,
-	"estimate":   AttributeOomMemoryBreakdownSourceEstimate,
+	"bpf":      AttributeOomMemoryBreakdownSourceBpf,
+	"kmsg":     AttributeOomMemoryBreakdownSourceKmsg,
+	"estimate": AttributeOomMemoryBreakdownSourceEstimate,
 }
 
 // AttributeOomScope specifies the value oom.scope attribute.
@@ -1314,8 +1314,8 @@ var MetricsInfo = metricsInfo{
 	CgroupNetworkTCPRoundTripMax: metricInfo{
 		Name: "cgroup.network.tcp.round_trip.max",
 	},
-	CgroupNetworkUDPDrops: metricInfo{
-		Name: "cgroup.network.udp.drops",
+	CgroupNetworkUDPDropped: metricInfo{
+		Name: "cgroup.network.udp.dropped",
 	},
 	CgroupOomKills: metricInfo{
 		Name: "cgroup.oom.kills",
@@ -1449,7 +1449,7 @@ var MetricsInfo = metricsInfo{
 	},
 	ProcessNetworkConnectionCount: metricInfo{
 		Name:       "process.network.connection.count",
-		Attributes: []string{"network.peer.locality"},
+		Attributes: []string{"network.transport", "network.peer.locality"},
 	},
 	ProcessNetworkTCPIo: metricInfo{
 		Name:       "process.network.tcp.io",
@@ -1539,7 +1539,7 @@ var MetricsInfo = metricsInfo{
 	},
 	ProcessSetNetworkConnectionCount: metricInfo{
 		Name:       "process_set.network.connection.count",
-		Attributes: []string{"network.peer.locality"},
+		Attributes: []string{"network.transport", "network.peer.locality"},
 	},
 	ProcessSetNetworkTCPIo: metricInfo{
 		Name:       "process_set.network.tcp.io",
@@ -1576,8 +1576,8 @@ var MetricsInfo = metricsInfo{
 		Name:       "system.cpu.frequency",
 		Attributes: []string{"cpu.logical_number", "cpu.core.kind"},
 	},
-	SystemCPULinuxInterruptAffinity: metricInfo{
-		Name:       "system.cpu.linux.interrupt.affinity",
+	SystemCPULinuxInterruptInfo: metricInfo{
+		Name:       "system.cpu.linux.interrupt.info",
 		Attributes: []string{"interrupt.id", "interrupt.affinity"},
 	},
 	SystemCPULinuxInterrupts: metricInfo{
@@ -1710,8 +1710,8 @@ var MetricsInfo = metricsInfo{
 	SystemNetworkTCPRoundTripMax: metricInfo{
 		Name: "system.network.tcp.round_trip.max",
 	},
-	SystemNetworkUDPDrops: metricInfo{
-		Name: "system.network.udp.drops",
+	SystemNetworkUDPDropped: metricInfo{
+		Name: "system.network.udp.dropped",
 	},
 	SystemPagingFaults: metricInfo{
 		Name:       "system.paging.faults",
@@ -1791,7 +1791,7 @@ type metricsInfo struct {
 	CgroupNetworkTCPRetransmits          metricInfo
 	CgroupNetworkTCPRoundTripAverage     metricInfo
 	CgroupNetworkTCPRoundTripMax         metricInfo
-	CgroupNetworkUDPDrops                metricInfo
+	CgroupNetworkUDPDropped              metricInfo
 	CgroupOomKills                       metricInfo
 	CgroupPagingFaults                   metricInfo
 	CgroupPidsCount                      metricInfo
@@ -1864,7 +1864,7 @@ type metricsInfo struct {
 	ProcessSetThreadCount                metricInfo
 	ProcessSetUnixFileDescriptorCount    metricInfo
 	SystemCPUFrequency                   metricInfo
-	SystemCPULinuxInterruptAffinity      metricInfo
+	SystemCPULinuxInterruptInfo          metricInfo
 	SystemCPULinuxInterrupts             metricInfo
 	SystemCPULinuxPressureAverage        metricInfo
 	SystemCPULinuxPressureSomeTime       metricInfo
@@ -1902,7 +1902,7 @@ type metricsInfo struct {
 	SystemNetworkTCPRetransmits          metricInfo
 	SystemNetworkTCPRoundTripAverage     metricInfo
 	SystemNetworkTCPRoundTripMax         metricInfo
-	SystemNetworkUDPDrops                metricInfo
+	SystemNetworkUDPDropped              metricInfo
 	SystemPagingFaults                   metricInfo
 	SystemPagingOperations               metricInfo
 	SystemPagingUsage                    metricInfo
@@ -4749,15 +4749,15 @@ func newMetricCgroupNetworkTCPRoundTripMax(cfg CgroupNetworkTCPRoundTripMaxMetri
 	return m
 }
 
-type metricCgroupNetworkUDPDrops struct {
-	data     pmetric.Metric                    // data buffer for generated metric.
-	config   CgroupNetworkUDPDropsMetricConfig // metric config provided by user.
-	capacity int                               // max observed number of data points added to the metric.
+type metricCgroupNetworkUDPDropped struct {
+	data     pmetric.Metric                      // data buffer for generated metric.
+	config   CgroupNetworkUDPDroppedMetricConfig // metric config provided by user.
+	capacity int                                 // max observed number of data points added to the metric.
 }
 
-// init fills cgroup.network.udp.drops metric with initial data.
-func (m *metricCgroupNetworkUDPDrops) init() {
-	m.data.SetName("cgroup.network.udp.drops")
+// init fills cgroup.network.udp.dropped metric with initial data.
+func (m *metricCgroupNetworkUDPDropped) init() {
+	m.data.SetName("cgroup.network.udp.dropped")
 	m.data.SetDescription("Datagrams dropped by sockets, sampled.")
 	m.data.SetUnit("{datagram}")
 	m.data.SetEmptySum()
@@ -4765,7 +4765,7 @@ func (m *metricCgroupNetworkUDPDrops) init() {
 	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
 }
 
-func (m *metricCgroupNetworkUDPDrops) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64) {
+func (m *metricCgroupNetworkUDPDropped) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64) {
 	if !m.config.Enabled {
 		return
 	}
@@ -4776,14 +4776,14 @@ func (m *metricCgroupNetworkUDPDrops) recordDataPoint(start pcommon.Timestamp, t
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
-func (m *metricCgroupNetworkUDPDrops) updateCapacity() {
+func (m *metricCgroupNetworkUDPDropped) updateCapacity() {
 	if m.data.Sum().DataPoints().Len() > m.capacity {
 		m.capacity = m.data.Sum().DataPoints().Len()
 	}
 }
 
 // emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
-func (m *metricCgroupNetworkUDPDrops) emit(metrics pmetric.MetricSlice) {
+func (m *metricCgroupNetworkUDPDropped) emit(metrics pmetric.MetricSlice) {
 	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
 		m.updateCapacity()
 		m.data.MoveTo(metrics.AppendEmpty())
@@ -4791,8 +4791,8 @@ func (m *metricCgroupNetworkUDPDrops) emit(metrics pmetric.MetricSlice) {
 	}
 }
 
-func newMetricCgroupNetworkUDPDrops(cfg CgroupNetworkUDPDropsMetricConfig) metricCgroupNetworkUDPDrops {
-	m := metricCgroupNetworkUDPDrops{config: cfg}
+func newMetricCgroupNetworkUDPDropped(cfg CgroupNetworkUDPDroppedMetricConfig) metricCgroupNetworkUDPDropped {
+	m := metricCgroupNetworkUDPDropped{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -6730,7 +6730,7 @@ func (m *metricProcessNetworkConnectionCount) init() {
 	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricProcessNetworkConnectionCount) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, networkPeerLocalityAttributeValue string) {
+func (m *metricProcessNetworkConnectionCount) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, networkTransportAttributeValue string, networkPeerLocalityAttributeValue string) {
 	if !m.config.Enabled {
 		return
 	}
@@ -6738,6 +6738,7 @@ func (m *metricProcessNetworkConnectionCount) recordDataPoint(start pcommon.Time
 	dp.SetStartTimestamp(start)
 	dp.SetTimestamp(ts)
 	dp.SetIntValue(val)
+	dp.Attributes().PutStr("network.transport", networkTransportAttributeValue)
 	dp.Attributes().PutStr("network.peer.locality", networkPeerLocalityAttributeValue)
 }
 
@@ -8095,7 +8096,7 @@ func (m *metricProcessSetNetworkConnectionCount) init() {
 	m.data.Sum().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricProcessSetNetworkConnectionCount) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, networkPeerLocalityAttributeValue string) {
+func (m *metricProcessSetNetworkConnectionCount) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, networkTransportAttributeValue string, networkPeerLocalityAttributeValue string) {
 	if !m.config.Enabled {
 		return
 	}
@@ -8103,6 +8104,7 @@ func (m *metricProcessSetNetworkConnectionCount) recordDataPoint(start pcommon.T
 	dp.SetStartTimestamp(start)
 	dp.SetTimestamp(ts)
 	dp.SetIntValue(val)
+	dp.Attributes().PutStr("network.transport", networkTransportAttributeValue)
 	dp.Attributes().PutStr("network.peer.locality", networkPeerLocalityAttributeValue)
 }
 
@@ -8666,22 +8668,22 @@ func newMetricSystemCPUFrequency(cfg SystemCPUFrequencyMetricConfig) metricSyste
 	return m
 }
 
-type metricSystemCPULinuxInterruptAffinity struct {
-	data     pmetric.Metric                              // data buffer for generated metric.
-	config   SystemCPULinuxInterruptAffinityMetricConfig // metric config provided by user.
-	capacity int                                         // max observed number of data points added to the metric.
+type metricSystemCPULinuxInterruptInfo struct {
+	data     pmetric.Metric                          // data buffer for generated metric.
+	config   SystemCPULinuxInterruptInfoMetricConfig // metric config provided by user.
+	capacity int                                     // max observed number of data points added to the metric.
 }
 
-// init fills system.cpu.linux.interrupt.affinity metric with initial data.
-func (m *metricSystemCPULinuxInterruptAffinity) init() {
-	m.data.SetName("system.cpu.linux.interrupt.affinity")
+// init fills system.cpu.linux.interrupt.info metric with initial data.
+func (m *metricSystemCPULinuxInterruptInfo) init() {
+	m.data.SetName("system.cpu.linux.interrupt.info")
 	m.data.SetDescription("Always 1; gives the CPUs of an interrupt.")
 	m.data.SetUnit("{interrupt}")
 	m.data.SetEmptyGauge()
 	m.data.Gauge().DataPoints().EnsureCapacity(m.capacity)
 }
 
-func (m *metricSystemCPULinuxInterruptAffinity) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, interruptIDAttributeValue string, interruptAffinityAttributeValue string) {
+func (m *metricSystemCPULinuxInterruptInfo) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64, interruptIDAttributeValue string, interruptAffinityAttributeValue string) {
 	if !m.config.Enabled {
 		return
 	}
@@ -8694,14 +8696,14 @@ func (m *metricSystemCPULinuxInterruptAffinity) recordDataPoint(start pcommon.Ti
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
-func (m *metricSystemCPULinuxInterruptAffinity) updateCapacity() {
+func (m *metricSystemCPULinuxInterruptInfo) updateCapacity() {
 	if m.data.Gauge().DataPoints().Len() > m.capacity {
 		m.capacity = m.data.Gauge().DataPoints().Len()
 	}
 }
 
 // emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
-func (m *metricSystemCPULinuxInterruptAffinity) emit(metrics pmetric.MetricSlice) {
+func (m *metricSystemCPULinuxInterruptInfo) emit(metrics pmetric.MetricSlice) {
 	if m.config.Enabled && m.data.Gauge().DataPoints().Len() > 0 {
 		m.updateCapacity()
 		m.data.MoveTo(metrics.AppendEmpty())
@@ -8709,8 +8711,8 @@ func (m *metricSystemCPULinuxInterruptAffinity) emit(metrics pmetric.MetricSlice
 	}
 }
 
-func newMetricSystemCPULinuxInterruptAffinity(cfg SystemCPULinuxInterruptAffinityMetricConfig) metricSystemCPULinuxInterruptAffinity {
-	m := metricSystemCPULinuxInterruptAffinity{config: cfg}
+func newMetricSystemCPULinuxInterruptInfo(cfg SystemCPULinuxInterruptInfoMetricConfig) metricSystemCPULinuxInterruptInfo {
+	m := metricSystemCPULinuxInterruptInfo{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -10687,15 +10689,15 @@ func newMetricSystemNetworkTCPRoundTripMax(cfg SystemNetworkTCPRoundTripMaxMetri
 	return m
 }
 
-type metricSystemNetworkUDPDrops struct {
-	data     pmetric.Metric                    // data buffer for generated metric.
-	config   SystemNetworkUDPDropsMetricConfig // metric config provided by user.
-	capacity int                               // max observed number of data points added to the metric.
+type metricSystemNetworkUDPDropped struct {
+	data     pmetric.Metric                      // data buffer for generated metric.
+	config   SystemNetworkUDPDroppedMetricConfig // metric config provided by user.
+	capacity int                                 // max observed number of data points added to the metric.
 }
 
-// init fills system.network.udp.drops metric with initial data.
-func (m *metricSystemNetworkUDPDrops) init() {
-	m.data.SetName("system.network.udp.drops")
+// init fills system.network.udp.dropped metric with initial data.
+func (m *metricSystemNetworkUDPDropped) init() {
+	m.data.SetName("system.network.udp.dropped")
 	m.data.SetDescription("Datagrams dropped by sockets, sampled.")
 	m.data.SetUnit("{datagram}")
 	m.data.SetEmptySum()
@@ -10703,7 +10705,7 @@ func (m *metricSystemNetworkUDPDrops) init() {
 	m.data.Sum().SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
 }
 
-func (m *metricSystemNetworkUDPDrops) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64) {
+func (m *metricSystemNetworkUDPDropped) recordDataPoint(start pcommon.Timestamp, ts pcommon.Timestamp, val int64) {
 	if !m.config.Enabled {
 		return
 	}
@@ -10714,14 +10716,14 @@ func (m *metricSystemNetworkUDPDrops) recordDataPoint(start pcommon.Timestamp, t
 }
 
 // updateCapacity saves max length of data point slices that will be used for the slice capacity.
-func (m *metricSystemNetworkUDPDrops) updateCapacity() {
+func (m *metricSystemNetworkUDPDropped) updateCapacity() {
 	if m.data.Sum().DataPoints().Len() > m.capacity {
 		m.capacity = m.data.Sum().DataPoints().Len()
 	}
 }
 
 // emit appends recorded metric data to a metrics slice and prepares it for recording another set of data points.
-func (m *metricSystemNetworkUDPDrops) emit(metrics pmetric.MetricSlice) {
+func (m *metricSystemNetworkUDPDropped) emit(metrics pmetric.MetricSlice) {
 	if m.config.Enabled && m.data.Sum().DataPoints().Len() > 0 {
 		m.updateCapacity()
 		m.data.MoveTo(metrics.AppendEmpty())
@@ -10729,8 +10731,8 @@ func (m *metricSystemNetworkUDPDrops) emit(metrics pmetric.MetricSlice) {
 	}
 }
 
-func newMetricSystemNetworkUDPDrops(cfg SystemNetworkUDPDropsMetricConfig) metricSystemNetworkUDPDrops {
-	m := metricSystemNetworkUDPDrops{config: cfg}
+func newMetricSystemNetworkUDPDropped(cfg SystemNetworkUDPDroppedMetricConfig) metricSystemNetworkUDPDropped {
+	m := metricSystemNetworkUDPDropped{config: cfg}
 
 	if cfg.Enabled {
 		m.data = pmetric.NewMetric()
@@ -11122,7 +11124,7 @@ type MetricsBuilder struct {
 	metricCgroupNetworkTCPRetransmits          metricCgroupNetworkTCPRetransmits
 	metricCgroupNetworkTCPRoundTripAverage     metricCgroupNetworkTCPRoundTripAverage
 	metricCgroupNetworkTCPRoundTripMax         metricCgroupNetworkTCPRoundTripMax
-	metricCgroupNetworkUDPDrops                metricCgroupNetworkUDPDrops
+	metricCgroupNetworkUDPDropped              metricCgroupNetworkUDPDropped
 	metricCgroupOomKills                       metricCgroupOomKills
 	metricCgroupPagingFaults                   metricCgroupPagingFaults
 	metricCgroupPidsCount                      metricCgroupPidsCount
@@ -11195,7 +11197,7 @@ type MetricsBuilder struct {
 	metricProcessSetThreadCount                metricProcessSetThreadCount
 	metricProcessSetUnixFileDescriptorCount    metricProcessSetUnixFileDescriptorCount
 	metricSystemCPUFrequency                   metricSystemCPUFrequency
-	metricSystemCPULinuxInterruptAffinity      metricSystemCPULinuxInterruptAffinity
+	metricSystemCPULinuxInterruptInfo          metricSystemCPULinuxInterruptInfo
 	metricSystemCPULinuxInterrupts             metricSystemCPULinuxInterrupts
 	metricSystemCPULinuxPressureAverage        metricSystemCPULinuxPressureAverage
 	metricSystemCPULinuxPressureSomeTime       metricSystemCPULinuxPressureSomeTime
@@ -11233,7 +11235,7 @@ type MetricsBuilder struct {
 	metricSystemNetworkTCPRetransmits          metricSystemNetworkTCPRetransmits
 	metricSystemNetworkTCPRoundTripAverage     metricSystemNetworkTCPRoundTripAverage
 	metricSystemNetworkTCPRoundTripMax         metricSystemNetworkTCPRoundTripMax
-	metricSystemNetworkUDPDrops                metricSystemNetworkUDPDrops
+	metricSystemNetworkUDPDropped              metricSystemNetworkUDPDropped
 	metricSystemPagingFaults                   metricSystemPagingFaults
 	metricSystemPagingOperations               metricSystemPagingOperations
 	metricSystemPagingUsage                    metricSystemPagingUsage
@@ -11318,7 +11320,7 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricCgroupNetworkTCPRetransmits:          newMetricCgroupNetworkTCPRetransmits(mbc.Metrics.CgroupNetworkTCPRetransmits),
 		metricCgroupNetworkTCPRoundTripAverage:     newMetricCgroupNetworkTCPRoundTripAverage(mbc.Metrics.CgroupNetworkTCPRoundTripAverage),
 		metricCgroupNetworkTCPRoundTripMax:         newMetricCgroupNetworkTCPRoundTripMax(mbc.Metrics.CgroupNetworkTCPRoundTripMax),
-		metricCgroupNetworkUDPDrops:                newMetricCgroupNetworkUDPDrops(mbc.Metrics.CgroupNetworkUDPDrops),
+		metricCgroupNetworkUDPDropped:              newMetricCgroupNetworkUDPDropped(mbc.Metrics.CgroupNetworkUDPDropped),
 		metricCgroupOomKills:                       newMetricCgroupOomKills(mbc.Metrics.CgroupOomKills),
 		metricCgroupPagingFaults:                   newMetricCgroupPagingFaults(mbc.Metrics.CgroupPagingFaults),
 		metricCgroupPidsCount:                      newMetricCgroupPidsCount(mbc.Metrics.CgroupPidsCount),
@@ -11391,7 +11393,7 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricProcessSetThreadCount:                newMetricProcessSetThreadCount(mbc.Metrics.ProcessSetThreadCount),
 		metricProcessSetUnixFileDescriptorCount:    newMetricProcessSetUnixFileDescriptorCount(mbc.Metrics.ProcessSetUnixFileDescriptorCount),
 		metricSystemCPUFrequency:                   newMetricSystemCPUFrequency(mbc.Metrics.SystemCPUFrequency),
-		metricSystemCPULinuxInterruptAffinity:      newMetricSystemCPULinuxInterruptAffinity(mbc.Metrics.SystemCPULinuxInterruptAffinity),
+		metricSystemCPULinuxInterruptInfo:          newMetricSystemCPULinuxInterruptInfo(mbc.Metrics.SystemCPULinuxInterruptInfo),
 		metricSystemCPULinuxInterrupts:             newMetricSystemCPULinuxInterrupts(mbc.Metrics.SystemCPULinuxInterrupts),
 		metricSystemCPULinuxPressureAverage:        newMetricSystemCPULinuxPressureAverage(mbc.Metrics.SystemCPULinuxPressureAverage),
 		metricSystemCPULinuxPressureSomeTime:       newMetricSystemCPULinuxPressureSomeTime(mbc.Metrics.SystemCPULinuxPressureSomeTime),
@@ -11429,7 +11431,7 @@ func NewMetricsBuilder(mbc MetricsBuilderConfig, settings receiver.Settings, opt
 		metricSystemNetworkTCPRetransmits:          newMetricSystemNetworkTCPRetransmits(mbc.Metrics.SystemNetworkTCPRetransmits),
 		metricSystemNetworkTCPRoundTripAverage:     newMetricSystemNetworkTCPRoundTripAverage(mbc.Metrics.SystemNetworkTCPRoundTripAverage),
 		metricSystemNetworkTCPRoundTripMax:         newMetricSystemNetworkTCPRoundTripMax(mbc.Metrics.SystemNetworkTCPRoundTripMax),
-		metricSystemNetworkUDPDrops:                newMetricSystemNetworkUDPDrops(mbc.Metrics.SystemNetworkUDPDrops),
+		metricSystemNetworkUDPDropped:              newMetricSystemNetworkUDPDropped(mbc.Metrics.SystemNetworkUDPDropped),
 		metricSystemPagingFaults:                   newMetricSystemPagingFaults(mbc.Metrics.SystemPagingFaults),
 		metricSystemPagingOperations:               newMetricSystemPagingOperations(mbc.Metrics.SystemPagingOperations),
 		metricSystemPagingUsage:                    newMetricSystemPagingUsage(mbc.Metrics.SystemPagingUsage),
@@ -11700,7 +11702,7 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricCgroupNetworkTCPRetransmits.emit(ils.Metrics())
 	mb.metricCgroupNetworkTCPRoundTripAverage.emit(ils.Metrics())
 	mb.metricCgroupNetworkTCPRoundTripMax.emit(ils.Metrics())
-	mb.metricCgroupNetworkUDPDrops.emit(ils.Metrics())
+	mb.metricCgroupNetworkUDPDropped.emit(ils.Metrics())
 	mb.metricCgroupOomKills.emit(ils.Metrics())
 	mb.metricCgroupPagingFaults.emit(ils.Metrics())
 	mb.metricCgroupPidsCount.emit(ils.Metrics())
@@ -11773,7 +11775,7 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricProcessSetThreadCount.emit(ils.Metrics())
 	mb.metricProcessSetUnixFileDescriptorCount.emit(ils.Metrics())
 	mb.metricSystemCPUFrequency.emit(ils.Metrics())
-	mb.metricSystemCPULinuxInterruptAffinity.emit(ils.Metrics())
+	mb.metricSystemCPULinuxInterruptInfo.emit(ils.Metrics())
 	mb.metricSystemCPULinuxInterrupts.emit(ils.Metrics())
 	mb.metricSystemCPULinuxPressureAverage.emit(ils.Metrics())
 	mb.metricSystemCPULinuxPressureSomeTime.emit(ils.Metrics())
@@ -11811,7 +11813,7 @@ func (mb *MetricsBuilder) EmitForResource(options ...ResourceMetricsOption) {
 	mb.metricSystemNetworkTCPRetransmits.emit(ils.Metrics())
 	mb.metricSystemNetworkTCPRoundTripAverage.emit(ils.Metrics())
 	mb.metricSystemNetworkTCPRoundTripMax.emit(ils.Metrics())
-	mb.metricSystemNetworkUDPDrops.emit(ils.Metrics())
+	mb.metricSystemNetworkUDPDropped.emit(ils.Metrics())
 	mb.metricSystemPagingFaults.emit(ils.Metrics())
 	mb.metricSystemPagingOperations.emit(ils.Metrics())
 	mb.metricSystemPagingUsage.emit(ils.Metrics())
@@ -12114,9 +12116,9 @@ func (mb *MetricsBuilder) RecordCgroupNetworkTCPRoundTripMaxDataPoint(ts pcommon
 	mb.metricCgroupNetworkTCPRoundTripMax.recordDataPoint(mb.startTime, ts, val)
 }
 
-// RecordCgroupNetworkUDPDropsDataPoint adds a data point to cgroup.network.udp.drops metric.
-func (mb *MetricsBuilder) RecordCgroupNetworkUDPDropsDataPoint(ts pcommon.Timestamp, val int64) {
-	mb.metricCgroupNetworkUDPDrops.recordDataPoint(mb.startTime, ts, val)
+// RecordCgroupNetworkUDPDroppedDataPoint adds a data point to cgroup.network.udp.dropped metric.
+func (mb *MetricsBuilder) RecordCgroupNetworkUDPDroppedDataPoint(ts pcommon.Timestamp, val int64) {
+	mb.metricCgroupNetworkUDPDropped.recordDataPoint(mb.startTime, ts, val)
 }
 
 // RecordCgroupOomKillsDataPoint adds a data point to cgroup.oom.kills metric.
@@ -12295,8 +12297,8 @@ func (mb *MetricsBuilder) RecordProcessMemoryVirtualDataPoint(ts pcommon.Timesta
 }
 
 // RecordProcessNetworkConnectionCountDataPoint adds a data point to process.network.connection.count metric.
-func (mb *MetricsBuilder) RecordProcessNetworkConnectionCountDataPoint(ts pcommon.Timestamp, val int64, networkPeerLocalityAttributeValue AttributeNetworkPeerLocality) {
-	mb.metricProcessNetworkConnectionCount.recordDataPoint(mb.startTime, ts, val, networkPeerLocalityAttributeValue.String())
+func (mb *MetricsBuilder) RecordProcessNetworkConnectionCountDataPoint(ts pcommon.Timestamp, val int64, networkTransportAttributeValue AttributeNetworkTransport, networkPeerLocalityAttributeValue AttributeNetworkPeerLocality) {
+	mb.metricProcessNetworkConnectionCount.recordDataPoint(mb.startTime, ts, val, networkTransportAttributeValue.String(), networkPeerLocalityAttributeValue.String())
 }
 
 // RecordProcessNetworkTCPIoDataPoint adds a data point to process.network.tcp.io metric.
@@ -12425,8 +12427,8 @@ func (mb *MetricsBuilder) RecordProcessSetMemoryVirtualDataPoint(ts pcommon.Time
 }
 
 // RecordProcessSetNetworkConnectionCountDataPoint adds a data point to process_set.network.connection.count metric.
-func (mb *MetricsBuilder) RecordProcessSetNetworkConnectionCountDataPoint(ts pcommon.Timestamp, val int64, networkPeerLocalityAttributeValue AttributeNetworkPeerLocality) {
-	mb.metricProcessSetNetworkConnectionCount.recordDataPoint(mb.startTime, ts, val, networkPeerLocalityAttributeValue.String())
+func (mb *MetricsBuilder) RecordProcessSetNetworkConnectionCountDataPoint(ts pcommon.Timestamp, val int64, networkTransportAttributeValue AttributeNetworkTransport, networkPeerLocalityAttributeValue AttributeNetworkPeerLocality) {
+	mb.metricProcessSetNetworkConnectionCount.recordDataPoint(mb.startTime, ts, val, networkTransportAttributeValue.String(), networkPeerLocalityAttributeValue.String())
 }
 
 // RecordProcessSetNetworkTCPIoDataPoint adds a data point to process_set.network.tcp.io metric.
@@ -12479,9 +12481,9 @@ func (mb *MetricsBuilder) RecordSystemCPUFrequencyDataPoint(ts pcommon.Timestamp
 	mb.metricSystemCPUFrequency.recordDataPoint(mb.startTime, ts, val, options...)
 }
 
-// RecordSystemCPULinuxInterruptAffinityDataPoint adds a data point to system.cpu.linux.interrupt.affinity metric.
-func (mb *MetricsBuilder) RecordSystemCPULinuxInterruptAffinityDataPoint(ts pcommon.Timestamp, val int64, interruptIDAttributeValue string, interruptAffinityAttributeValue string) {
-	mb.metricSystemCPULinuxInterruptAffinity.recordDataPoint(mb.startTime, ts, val, interruptIDAttributeValue, interruptAffinityAttributeValue)
+// RecordSystemCPULinuxInterruptInfoDataPoint adds a data point to system.cpu.linux.interrupt.info metric.
+func (mb *MetricsBuilder) RecordSystemCPULinuxInterruptInfoDataPoint(ts pcommon.Timestamp, val int64, interruptIDAttributeValue string, interruptAffinityAttributeValue string) {
+	mb.metricSystemCPULinuxInterruptInfo.recordDataPoint(mb.startTime, ts, val, interruptIDAttributeValue, interruptAffinityAttributeValue)
 }
 
 // RecordSystemCPULinuxInterruptsDataPoint adds a data point to system.cpu.linux.interrupts metric.
@@ -12669,9 +12671,9 @@ func (mb *MetricsBuilder) RecordSystemNetworkTCPRoundTripMaxDataPoint(ts pcommon
 	mb.metricSystemNetworkTCPRoundTripMax.recordDataPoint(mb.startTime, ts, val)
 }
 
-// RecordSystemNetworkUDPDropsDataPoint adds a data point to system.network.udp.drops metric.
-func (mb *MetricsBuilder) RecordSystemNetworkUDPDropsDataPoint(ts pcommon.Timestamp, val int64) {
-	mb.metricSystemNetworkUDPDrops.recordDataPoint(mb.startTime, ts, val)
+// RecordSystemNetworkUDPDroppedDataPoint adds a data point to system.network.udp.dropped metric.
+func (mb *MetricsBuilder) RecordSystemNetworkUDPDroppedDataPoint(ts pcommon.Timestamp, val int64) {
+	mb.metricSystemNetworkUDPDropped.recordDataPoint(mb.startTime, ts, val)
 }
 
 // RecordSystemPagingFaultsDataPoint adds a data point to system.paging.faults metric.

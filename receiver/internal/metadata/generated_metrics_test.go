@@ -227,7 +227,7 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordCgroupNetworkTCPRoundTripMaxDataPoint(ts, 1)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordCgroupNetworkUDPDropsDataPoint(ts, 1)
+			mb.RecordCgroupNetworkUDPDroppedDataPoint(ts, 1)
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordCgroupOomKillsDataPoint(ts, 1)
@@ -335,7 +335,7 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordProcessMemoryVirtualDataPoint(ts, 1)
 
 			allMetricsCount++
-			mb.RecordProcessNetworkConnectionCountDataPoint(ts, 1, AttributeNetworkPeerLocalityLocal)
+			mb.RecordProcessNetworkConnectionCountDataPoint(ts, 1, AttributeNetworkTransportTCP, AttributeNetworkPeerLocalityLocal)
 
 			allMetricsCount++
 			mb.RecordProcessNetworkTCPIoDataPoint(ts, 1, AttributeNetworkIoDirectionReceive, AttributeNetworkPeerLocalityLocal)
@@ -413,7 +413,7 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordProcessSetMemoryVirtualDataPoint(ts, 1)
 
 			allMetricsCount++
-			mb.RecordProcessSetNetworkConnectionCountDataPoint(ts, 1, AttributeNetworkPeerLocalityLocal)
+			mb.RecordProcessSetNetworkConnectionCountDataPoint(ts, 1, AttributeNetworkTransportTCP, AttributeNetworkPeerLocalityLocal)
 
 			allMetricsCount++
 			mb.RecordProcessSetNetworkTCPIoDataPoint(ts, 1, AttributeNetworkIoDirectionReceive, AttributeNetworkPeerLocalityLocal)
@@ -446,7 +446,7 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordSystemCPUFrequencyDataPoint(ts, 1, WithCPULogicalNumberMetricAttribute(18), WithCPUCoreKindMetricAttribute("cpu.core.kind-val"))
 
 			allMetricsCount++
-			mb.RecordSystemCPULinuxInterruptAffinityDataPoint(ts, 1, "interrupt.id-val", "interrupt.affinity-val")
+			mb.RecordSystemCPULinuxInterruptInfoDataPoint(ts, 1, "interrupt.id-val", "interrupt.affinity-val")
 
 			allMetricsCount++
 			mb.RecordSystemCPULinuxInterruptsDataPoint(ts, 1, "interrupt.id-val", "interrupt.description-val", WithCPULogicalNumberMetricAttribute(18))
@@ -560,7 +560,7 @@ func TestMetricsBuilder(t *testing.T) {
 			mb.RecordSystemNetworkTCPRoundTripMaxDataPoint(ts, 1)
 			defaultMetricsCount++
 			allMetricsCount++
-			mb.RecordSystemNetworkUDPDropsDataPoint(ts, 1)
+			mb.RecordSystemNetworkUDPDroppedDataPoint(ts, 1)
 			defaultMetricsCount++
 			allMetricsCount++
 			mb.RecordSystemPagingFaultsDataPoint(ts, 1, AttributeSystemPagingFaultTypeMajor)
@@ -1450,9 +1450,9 @@ func TestMetricsBuilder(t *testing.T) {
 					assert.Equal(t, ts, dp.Timestamp())
 					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
 					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
-				case "cgroup.network.udp.drops":
-					assert.False(t, validatedMetrics["cgroup.network.udp.drops"], "Found a duplicate in the metrics slice: cgroup.network.udp.drops")
-					validatedMetrics["cgroup.network.udp.drops"] = true
+				case "cgroup.network.udp.dropped":
+					assert.False(t, validatedMetrics["cgroup.network.udp.dropped"], "Found a duplicate in the metrics slice: cgroup.network.udp.dropped")
+					validatedMetrics["cgroup.network.udp.dropped"] = true
 					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
 					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
 					assert.Equal(t, "Datagrams dropped by sockets, sampled.", mi.Description())
@@ -2207,6 +2207,9 @@ func TestMetricsBuilder(t *testing.T) {
 					assert.Equal(t, ts, dp.Timestamp())
 					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
 					assert.Equal(t, int64(1), dp.IntValue())
+					networkTransportAttrVal, ok := dp.Attributes().Get("network.transport")
+					assert.True(t, ok)
+					assert.Equal(t, "tcp", networkTransportAttrVal.Str())
 					networkPeerLocalityAttrVal, ok := dp.Attributes().Get("network.peer.locality")
 					assert.True(t, ok)
 					assert.Equal(t, "local", networkPeerLocalityAttrVal.Str())
@@ -2611,6 +2614,9 @@ func TestMetricsBuilder(t *testing.T) {
 					assert.Equal(t, ts, dp.Timestamp())
 					assert.Equal(t, pmetric.NumberDataPointValueTypeInt, dp.ValueType())
 					assert.Equal(t, int64(1), dp.IntValue())
+					networkTransportAttrVal, ok := dp.Attributes().Get("network.transport")
+					assert.True(t, ok)
+					assert.Equal(t, "tcp", networkTransportAttrVal.Str())
 					networkPeerLocalityAttrVal, ok := dp.Attributes().Get("network.peer.locality")
 					assert.True(t, ok)
 					assert.Equal(t, "local", networkPeerLocalityAttrVal.Str())
@@ -2782,9 +2788,9 @@ func TestMetricsBuilder(t *testing.T) {
 					cpuCoreKindAttrVal, ok := dp.Attributes().Get("cpu.core.kind")
 					assert.True(t, ok)
 					assert.Equal(t, "cpu.core.kind-val", cpuCoreKindAttrVal.Str())
-				case "system.cpu.linux.interrupt.affinity":
-					assert.False(t, validatedMetrics["system.cpu.linux.interrupt.affinity"], "Found a duplicate in the metrics slice: system.cpu.linux.interrupt.affinity")
-					validatedMetrics["system.cpu.linux.interrupt.affinity"] = true
+				case "system.cpu.linux.interrupt.info":
+					assert.False(t, validatedMetrics["system.cpu.linux.interrupt.info"], "Found a duplicate in the metrics slice: system.cpu.linux.interrupt.info")
+					validatedMetrics["system.cpu.linux.interrupt.info"] = true
 					assert.Equal(t, pmetric.MetricTypeGauge, mi.Type())
 					assert.Equal(t, 1, mi.Gauge().DataPoints().Len())
 					assert.Equal(t, "Always 1; gives the CPUs of an interrupt.", mi.Description())
@@ -3397,9 +3403,9 @@ func TestMetricsBuilder(t *testing.T) {
 					assert.Equal(t, ts, dp.Timestamp())
 					assert.Equal(t, pmetric.NumberDataPointValueTypeDouble, dp.ValueType())
 					assert.InDelta(t, float64(1), dp.DoubleValue(), 0.01)
-				case "system.network.udp.drops":
-					assert.False(t, validatedMetrics["system.network.udp.drops"], "Found a duplicate in the metrics slice: system.network.udp.drops")
-					validatedMetrics["system.network.udp.drops"] = true
+				case "system.network.udp.dropped":
+					assert.False(t, validatedMetrics["system.network.udp.dropped"], "Found a duplicate in the metrics slice: system.network.udp.dropped")
+					validatedMetrics["system.network.udp.dropped"] = true
 					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
 					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
 					assert.Equal(t, "Datagrams dropped by sockets, sampled.", mi.Description())

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kernelwatch/kernelwatch/cmd/kernelwatch/internal/incident"
+	"github.com/kernelwatch/kernelwatch/internal/health"
 )
 
 // Print writes a line for each source, and its advice below it.
@@ -16,8 +17,7 @@ func (r Result) Print(output io.Writer) error {
 	fmt.Fprintf(&printed, row, "SOURCE", "STATE", "BACKEND", "REASON")
 	for _, source := range r.Sources {
 		fmt.Fprintf(&printed, row, source.Name, source.State, orDash(source.Backend), orDash(source.Reason))
-		// The oom source joins what stopped each better backend.
-		for advice := range strings.SplitSeq(source.Advice, ". Also, ") {
+		for advice := range strings.SplitSeq(source.Advice, health.Joint) {
 			if advice != "" {
 				fmt.Fprintf(&printed, "  → %s\n", advice)
 			}

@@ -58,7 +58,7 @@ func decodeVictim(record plog.LogRecord, attributes, resource fields) Victim {
 	}
 	if record.EventName() == exitEvent {
 		victim.Exit = &Exit{
-			After:  attributes.get("oom.exit.duration").duration(),
+			After:  attributes.get("oom.victim.exit.duration").duration(),
 			Signal: attributes.get("process.exit.signal").text(),
 			Code:   attributes.get("process.exit.code").count(),
 		}

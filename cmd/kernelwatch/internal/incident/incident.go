@@ -73,7 +73,7 @@ type Exit struct {
 // Breakdown is what the domain's memory held, in bytes. Swap is not a part of the usage.
 type Breakdown struct {
 	Anon, File, Shmem, Kernel, Socket, Swap optional.Value[uint64]
-	// Source is bpf, kernel_log or estimate.
+	// Source is bpf, kmsg or estimate.
 	Source string
 }
 

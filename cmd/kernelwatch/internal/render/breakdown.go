@@ -23,9 +23,9 @@ type part struct {
 }
 
 var sources = map[string]string{
-	"bpf":        "read at the kill",
-	"kernel_log": "from the kernel's log",
-	"estimate":   "an estimate",
+	"bpf":      "read at the kill",
+	"kmsg":     "from the kernel's log",
+	"estimate": "an estimate",
 }
 
 // breakdownOf returns nil if the records have none.

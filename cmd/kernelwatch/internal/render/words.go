@@ -31,7 +31,7 @@ var glosses = map[string]string{
 	"kernel_memory":  "Most of the memory is the kernel's own, or socket buffers.",
 	"swap_full":      "Swap had run out.",
 	"parent_limit":   "The limit is that of a cgroup above the victim's.",
-	"neighbour":      "Another process was larger or grew more, and the victim paid for it.",
+	"neighbor":       "Another process was larger or grew more, and the victim paid for it.",
 	"limit_lowered":  "The limit was lowered below the usage.",
 	"host_exhausted": "The whole host ran out of memory.",
 }

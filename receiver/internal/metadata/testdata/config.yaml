@@ -107,7 +107,7 @@ all_set:
       enabled: true
     cgroup.network.tcp.round_trip.max:
       enabled: true
-    cgroup.network.udp.drops:
+    cgroup.network.udp.dropped:
       enabled: true
     cgroup.oom.kills:
       enabled: true
@@ -253,7 +253,7 @@ all_set:
       enabled: true
     system.cpu.frequency:
       enabled: true
-    system.cpu.linux.interrupt.affinity:
+    system.cpu.linux.interrupt.info:
       enabled: true
     system.cpu.linux.interrupts:
       enabled: true
@@ -329,7 +329,7 @@ all_set:
       enabled: true
     system.network.tcp.round_trip.max:
       enabled: true
-    system.network.udp.drops:
+    system.network.udp.dropped:
       enabled: true
     system.paging.faults:
       enabled: true
@@ -509,7 +509,7 @@ none_set:
       enabled: false
     cgroup.network.tcp.round_trip.max:
       enabled: false
-    cgroup.network.udp.drops:
+    cgroup.network.udp.dropped:
       enabled: false
     cgroup.oom.kills:
       enabled: false
@@ -655,7 +655,7 @@ none_set:
       enabled: false
     system.cpu.frequency:
       enabled: false
-    system.cpu.linux.interrupt.affinity:
+    system.cpu.linux.interrupt.info:
       enabled: false
     system.cpu.linux.interrupts:
       enabled: false
@@ -731,7 +731,7 @@ none_set:
       enabled: false
     system.network.tcp.round_trip.max:
       enabled: false
-    system.network.udp.drops:
+    system.network.udp.dropped:
       enabled: false
     system.paging.faults:
       enabled: false

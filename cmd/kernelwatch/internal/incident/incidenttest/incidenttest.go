@@ -76,7 +76,7 @@ func Kill() Record {
 // Exit is the end of the victim of r.
 func (r Record) Exit() Record {
 	exit := Record{Event: "oom.victim.exit", Body: "The victim ended.", Time: r.Time.Add(time.Second), Resource: r.Resource}
-	exit.Attributes = Map{"log.record.uid": "exit of " + r.Attributes["log.record.uid"].(string), "oom.exit.duration": 0.012, "process.exit.signal": "SIGKILL"}
+	exit.Attributes = Map{"log.record.uid": "exit of " + r.Attributes["log.record.uid"].(string), "oom.victim.exit.duration": 0.012, "process.exit.signal": "SIGKILL"}
 	for _, key := range []string{"oom.incident.id", "oom.backend", "oom.killer", "process.pid", "process.title"} {
 		exit.Attributes[key] = r.Attributes[key]
 	}

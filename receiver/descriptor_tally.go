@@ -210,7 +210,7 @@ func (a *traffic) with(h *holding, since time.Time) *traffic {
 
 // holdingPoints are the metrics that a process and a set both have.
 type holdingPoints struct {
-	connections func(pcommon.Timestamp, int64, metadata.AttributeNetworkPeerLocality)
+	connections func(pcommon.Timestamp, int64, metadata.AttributeNetworkTransport, metadata.AttributeNetworkPeerLocality)
 	bytes       func(pcommon.Timestamp, int64, metadata.AttributeNetworkIoDirection, metadata.AttributeNetworkPeerLocality)
 	files       filePoints
 	locks       lockPoints
@@ -225,7 +225,7 @@ func (p *holdingPoints) record(r *socketReading, cgroupPath string, h *holding, 
 	}
 	for where := range localities {
 		if r.isWhole(cgroupPath, socket.TCP) {
-			p.connections(r.timestamp, int64(h.connections[where]), localityNames[where])
+			p.connections(r.timestamp, int64(h.connections[where]), transports[socket.TCP], localityNames[where])
 		}
 		// Both localities begin together, since they have one start time.
 		recordBytes := func(counter socket.Counter, direction metadata.AttributeNetworkIoDirection) {

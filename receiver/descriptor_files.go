@@ -5,6 +5,7 @@ package receiver
 import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/kernelwatch/kernelwatch/internal/cgroup"
 	"github.com/kernelwatch/kernelwatch/internal/descriptor"
 )
 
@@ -37,7 +38,7 @@ func (t *descriptorTally) emitFiles() {
 		all = withFiles(all, table)
 		t.each(p, func(h *holding) { h.files = withFiles(h.files, table) })
 		if r.outputs.cgroupFiles {
-			for level := range upFrom(p.Cgroup) {
+			for level := range cgroup.Lineage(p.Cgroup) {
 				byCgroup[level] = withFiles(byCgroup[level], table)
 			}
 		}

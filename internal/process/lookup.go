@@ -1,0 +1,65 @@
+//go:build linux
+
+package process
+
+import (
+	"context"
+
+	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
+)
+
+// Get returns one process, or nil if it cannot be read. Unless this round's
+// scan has seen it, it has no Usage.
+func (t *Table) Get(pid int) *Process {
+	p := t.byPID[pid]
+	if p != nil && p.lastSeen == t.round && p.fresh&membership != 0 {
+		return p
+	}
+	if t.openProc() != nil {
+		return nil
+	}
+	defer t.proc.Close()
+	if p == nil || p.lastSeen != t.round {
+		if p, _ = t.readStat(pid); p == nil {
+			return nil
+		}
+	}
+	t.read(context.Background(), p, membership)
+	return p
+}
+
+// Largest returns those of pids that have the most resident memory, the largest
+// first. It leaves the table empty, so it is not for one that scans.
+func (t *Table) Largest(pids []int, count int) (largest []*Process) {
+	if t.openProc() != nil {
+		return nil
+	}
+	defer t.proc.Close()
+	all := make([]*Process, 0, len(pids))
+	for _, pid := range pids {
+		if p, _ := t.readStat(pid); p != nil {
+			all = append(all, p)
+		}
+		delete(t.byPID, pid)
+	}
+	for _, leader := range leaders(all, count, residentMemory) {
+		t.read(context.Background(), leader.process, membership)
+		largest = append(largest, leader.process)
+	}
+	return largest
+}
+
+// OwnerOf returns the process that a thread belongs to, or nil if it is gone.
+func (t *Table) OwnerOf(tid int) *Process {
+	if t.openProc() != nil {
+		return nil
+	}
+	pid, err := kernelfile.Parse(&t.reader, t.proc, threadFile(tid, "status"), func(data []byte) (uint64, error) {
+		return kernelfile.Lookup(data, "Tgid")
+	})
+	t.proc.Close()
+	if err != nil {
+		return nil
+	}
+	return t.Get(int(pid))
+}
