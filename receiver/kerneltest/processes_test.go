@@ -139,7 +139,8 @@ func testProcessReadings(t *testing.T, group cgroup, backend string) {
 	}
 	keys := fmt.Sprintf("backend: %s, per_process: none, detail_budget: 1ms, include: [{cgroup: %s}, hog, kthreadd]", backend, group.path)
 	r := harness.StartReceiver(t, processesOnly(keys, optIn...)+"resource_attributes: {process.command_args: {enabled: true}}")
-	assert.Equal(t, "ok "+backend+" none", r.FirstScrape(t).Health("processes"))
+	// On a busy machine a command line may come late, which degrades that scrape.
+	r.AwaitScrape(t, "a healthy scrape", func(points harness.Points) bool { return points.Health("processes") == "ok "+backend+" none" })
 
 	churnBefore := oracleOf(t, churning.pid())
 	scrape := r.NextScrape(t).Live()

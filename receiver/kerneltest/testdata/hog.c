@@ -97,7 +97,7 @@ static void transfer(const char *path, int flags)
 static int idle_process(void *unused)
 {
 	for (;;)
-		syscall(SYS_pause);
+		syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0); // arm64 has no pause
 	return 0;
 }
 
