@@ -59,7 +59,9 @@ service:
   extensions: [file_storage, health_check]
   telemetry:
     logs:
+      disable_caller: true
       disable_stacktrace: true
+      disable_zap_resource: true
     metrics:
       level: none # their port, 8888, is taken wherever another collector runs
   pipelines:

@@ -1,0 +1,141 @@
+# Recording and alerting rules; docs/alerts.md describes them. The `records`
+# annotation is a query for VictoriaLogs, and `dashboard` a path in Grafana.
+groups:
+  - name: kernelwatch-kills
+    rules:
+      # The kills of the last five minutes. increase() would extrapolate, and miss a
+      # count that is first seen at 1. So this takes all of a count that was zero in that
+      # time, or else its rise, or else all of it: it is new, or has started again.
+      - record: workload:oom_kills:increase5m
+        expr: |
+          (
+            cgroup_oom_kills_total{cgroup_workload="true"} and min_over_time(cgroup_oom_kills_total{cgroup_workload="true"}[5m]) == 0
+            or cgroup_oom_kills_total{cgroup_workload="true"} - last_over_time(cgroup_oom_kills_total{cgroup_workload="true"}[30m] offset 5m) >= 0
+            or cgroup_oom_kills_total{cgroup_workload="true"}
+          ) > 0
+      - record: host:oom_kills:increase5m
+        expr: |
+          (
+            system_memory_linux_oom_kills_total and min_over_time(system_memory_linux_oom_kills_total[5m]) == 0
+            or system_memory_linux_oom_kills_total - last_over_time(system_memory_linux_oom_kills_total[30m] offset 5m) >= 0
+            or system_memory_linux_oom_kills_total
+          ) > 0
+
+      - alert: WorkloadOOMKilled
+        expr: workload:oom_kills:increase5m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} OOM-killed in {{ or $labels.k8s_pod_name $labels.cgroup_path }} on {{ $labels.host_name }} within 5 minutes.'
+          records: 'event_name:="oom.kill" host.name:={{ printf "%q" $labels.host_name }} (cgroup.path:={{ printf "%q" $labels.cgroup_path }} or cgroup.path:={{ printf "%s/" $labels.cgroup_path | printf "%q" }}*)'
+          dashboard: &workload_dashboard '/d/kernelwatch?var-host={{ urlquery $labels.host_name }}&var-workload={{ urlquery $labels.cgroup_path }}'
+
+      - alert: HostOOMKilled
+        expr: |
+          (
+            host:oom_kills:increase5m - on (k8s_cluster_name, host_name, host_id) sum by (k8s_cluster_name, host_name, host_id) (workload:oom_kills:increase5m)
+            or sum by (k8s_cluster_name, host_name, host_id) (host:oom_kills:increase5m)
+          ) > 0
+        for: 1m # a new pod's count can be a scrape behind the host's
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $value }} OOM-killed outside any workload on {{ $labels.host_name }} within 5 minutes.'
+          records: 'event_name:="oom.kill" host.name:={{ printf "%q" $labels.host_name }}'
+          dashboard: &host_dashboard '/d/kernelwatch?var-host={{ urlquery $labels.host_name }}'
+
+  - name: kernelwatch-pressure
+    rules:
+      # The share of the time stalled: of all tasks, or for the host's CPUs of some.
+      - record: host:stalled:rate2m
+        expr: rate(system_cpu_linux_pressure_some_time_seconds_total[2m])
+        labels: {resource: cpu}
+      - record: host:stalled:rate2m
+        expr: rate(system_memory_linux_pressure_full_time_seconds_total[2m])
+        labels: {resource: memory}
+      - record: host:stalled:rate2m
+        expr: rate(system_io_linux_pressure_full_time_seconds_total[2m])
+        labels: {resource: io}
+      - record: workload:memory_stalled:rate2m
+        expr: rate(cgroup_memory_pressure_full_time_seconds_total{cgroup_workload="true"}[2m])
+
+      - alert: HostUnderPressure
+        expr: |
+          host:stalled:rate2m{resource="cpu"} > 0.8
+          or host:stalled:rate2m{resource="memory"} > 0.1
+          or host:stalled:rate2m{resource="io"} > 0.3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.host_name }} is stalled on {{ $labels.resource }} {{ $value | humanizePercentage }} of the time.'
+          records: 'event_name:="pressure.stall" host.name:={{ printf "%q" $labels.host_name }}'
+          dashboard: *host_dashboard
+
+      - alert: WorkloadUnderMemoryPressure
+        expr: workload:memory_stalled:rate2m > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ or $labels.k8s_pod_name $labels.cgroup_path }} on {{ $labels.host_name }} is stalled on memory {{ $value | humanizePercentage }} of the time.'
+          records: 'event_name:="pressure.stall" host.name:={{ printf "%q" $labels.host_name }} cgroup.path:={{ printf "%q" $labels.cgroup_path }}'
+          dashboard: *workload_dashboard
+
+  - name: kernelwatch-limits
+    rules:
+      - record: cgroup:memory_working_set:limit_ratio
+        expr: cgroup_memory_working_set_bytes / (cgroup_memory_limit_bytes > 0)
+      - record: cgroup:cpu_throttled_periods:ratio_rate2m
+        expr: rate(cgroup_cpu_throttled_periods_total[2m]) / (rate(cgroup_cpu_periods_total[2m]) > 0)
+
+      # A pod's limits are the sum of its containers', so a pod is named only when none of them is.
+      - alert: NearMemoryLimit
+        expr: |
+          cgroup:memory_working_set:limit_ratio{cgroup_kind!="pod"} > 0.9
+          or on (k8s_cluster_name, host_name, host_id, k8s_pod_uid) cgroup:memory_working_set:limit_ratio{cgroup_kind="pod"} > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ or $labels.k8s_pod_name $labels.cgroup_path }} on {{ $labels.host_name }} uses {{ $value | humanizePercentage }} of a memory limit.'
+          dashboard: *workload_dashboard
+
+      - alert: CPUThrottled
+        expr: |
+          cgroup:cpu_throttled_periods:ratio_rate2m{cgroup_kind!="pod"} > 0.25
+          or on (k8s_cluster_name, host_name, host_id, k8s_pod_uid) cgroup:cpu_throttled_periods:ratio_rate2m{cgroup_kind="pod"} > 0.25
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: '{{ or $labels.k8s_pod_name $labels.cgroup_path }} on {{ $labels.host_name }} runs out of CPU quota in {{ $value | humanizePercentage }} of its periods.'
+          dashboard: *workload_dashboard
+
+  - name: kernelwatch-health
+    rules:
+      - alert: GPULost
+        expr: hw_status{hw_type="gpu", hw_state="failed"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'GPU {{ $labels.hw_id }} at {{ $labels.hw_pci_address }} on {{ $labels.host_name }} has failed.'
+          records: 'event_name:="gpu.xid" host.name:={{ printf "%q" $labels.host_name }}'
+
+      # What a host has always lacked, such as a GPU's driver, is no news.
+      - alert: KernelwatchSourceStopped
+        expr: |
+          kernelwatch_source_info{reason=~"timeout|malformed|failed"}
+          or kernelwatch_source_info{reason!="none"} and on (k8s_cluster_name, host_name, host_id, source) (
+            max_over_time(kernelwatch_source_status{state="ok"}[6h]) == 1
+            or kernelwatch_source_status{state="unavailable"} == 1 and min_over_time(kernelwatch_source_status{state="unavailable"}[6h]) == 0
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The {{ $labels.source }} source on {{ $labels.host_name }} is not working as it should: {{ $labels.reason }}. The collector''s log says more.'
+
+      - alert: KernelwatchAgentSilent
+        expr: |
+          group by (k8s_cluster_name, host_name, host_id) (last_over_time(kernelwatch_source_info[1h]))
+          unless group by (k8s_cluster_name, host_name, host_id) (last_over_time(kernelwatch_source_info[2m]))
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The agent on {{ $labels.host_name }} has sent nothing for 5 minutes.'
+          records: 'host.name:={{ printf "%q" $labels.host_name }}'
+          dashboard: *host_dashboard

@@ -1,0 +1,200 @@
+# promtool test rules rules_test.yml
+# These series are made up. TestBackends checks that the real ones have the same names.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: every way in which a count shows a kill, and those in which it only seems to
+    interval: 1m
+    input_series:
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/rises", cgroup_workload="true"}', values: '2x49 5x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/first-seen-at-one", cgroup_workload="true"}', values: '_x50 1x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/agent-restarts", cgroup_workload="true"}', values: '3x49 1x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/comes-back", cgroup_workload="true"}', values: '1x29 stale _x18 0 1x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/during-a-gap", cgroup_workload="true"}', values: '1x29 _x20 2x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/old-kills-and-a-gap", cgroup_workload="true"}', values: '4x29 _x20 4x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/old-kills-and-a-restart", cgroup_workload="true"}', values: '4x49 0x20'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/none", cgroup_workload="true"}', values: '0x70'}
+      - {series: 'cgroup_oom_kills_total{cgroup_path="/", cgroup_workload="false"}', values: '0+1x70'}
+    promql_expr_test:
+      - expr: sum by (cgroup_path) (workload:oom_kills:increase5m)
+        eval_time: 51m
+        exp_samples:
+          - {labels: '{cgroup_path="/rises"}', value: 3}
+          - {labels: '{cgroup_path="/first-seen-at-one"}', value: 1}
+          - {labels: '{cgroup_path="/agent-restarts"}', value: 1}
+          - {labels: '{cgroup_path="/comes-back"}', value: 1}
+          - {labels: '{cgroup_path="/during-a-gap"}', value: 1}
+    alert_rule_test:
+      - {alertname: WorkloadOOMKilled, eval_time: 49m}
+      - {alertname: WorkloadOOMKilled, eval_time: 56m}
+
+  - name: a kill alerts once, for its workload or else for its host
+    interval: 1m
+    input_series:
+      - {series: 'cgroup_oom_kills_total{host_name="a", cgroup_path="/x\\x2dy.service", cgroup_workload="true"}', values: '0x9 1x9'}
+      - {series: 'system_memory_linux_oom_kills_total{host_name="a"}', values: '0x9 1x9'}
+      - {series: 'cgroup_oom_kills_total{host_name="b", cgroup_path="/pod", k8s_pod_name="cart", cgroup_workload="true"}', values: '0x9 1x9'}
+      - {series: 'system_memory_linux_oom_kills_total{host_name="b"}', values: '0x9 3x9'}
+      - {series: 'system_memory_linux_oom_kills_total{host_name="c"}', values: '_x10 1x9'}
+    alert_rule_test:
+      - alertname: WorkloadOOMKilled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: a, cgroup_path: '/x\x2dy.service', cgroup_workload: "true"}
+            exp_annotations:
+              summary: '1 OOM-killed in /x\x2dy.service on a within 5 minutes.'
+              records: 'event_name:="oom.kill" host.name:="a" (cgroup.path:="/x\\x2dy.service" or cgroup.path:="/x\\x2dy.service/"*)'
+              dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Fx%5Cx2dy.service'
+          - exp_labels: {severity: warning, host_name: b, cgroup_path: /pod, k8s_pod_name: cart, cgroup_workload: "true"}
+            exp_annotations:
+              summary: '1 OOM-killed in cart on b within 5 minutes.'
+              records: 'event_name:="oom.kill" host.name:="b" (cgroup.path:="/pod" or cgroup.path:="/pod/"*)'
+              dashboard: '/d/kernelwatch?var-host=b&var-workload=%2Fpod'
+      - {alertname: HostOOMKilled, eval_time: 10m}
+      - alertname: HostOOMKilled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: b}
+            exp_annotations:
+              summary: '2 OOM-killed outside any workload on b within 5 minutes.'
+              records: 'event_name:="oom.kill" host.name:="b"'
+              dashboard: '/d/kernelwatch?var-host=b'
+          - exp_labels: {severity: warning, host_name: c}
+            exp_annotations:
+              summary: '1 OOM-killed outside any workload on c within 5 minutes.'
+              records: 'event_name:="oom.kill" host.name:="c"'
+              dashboard: '/d/kernelwatch?var-host=c'
+      - {alertname: HostOOMKilled, eval_time: 16m}
+
+  - name: pressure must be high, and last
+    interval: 1m
+    input_series:
+      - {series: 'system_cpu_linux_pressure_some_time_seconds_total{host_name="a"}', values: '0+54x20'}
+      - {series: 'system_memory_linux_pressure_full_time_seconds_total{host_name="a"}', values: '0+9x20'}
+      - {series: 'system_io_linux_pressure_full_time_seconds_total{host_name="a"}', values: '0+24x20'}
+      - {series: 'system_cpu_linux_pressure_some_time_seconds_total{host_name="low"}', values: '0+45x20'}
+      - {series: 'system_memory_linux_pressure_full_time_seconds_total{host_name="low"}', values: '0+5x20'}
+      - {series: 'system_io_linux_pressure_full_time_seconds_total{host_name="low"}', values: '0+15x20'}
+      - {series: 'system_memory_linux_pressure_full_time_seconds_total{host_name="lately"}', values: '0x9 0+30x10'}
+      - {series: 'cgroup_memory_pressure_full_time_seconds_total{host_name="a", cgroup_path="/db", cgroup_workload="true"}', values: '0+9x20'}
+      - {series: 'cgroup_memory_pressure_full_time_seconds_total{host_name="a", cgroup_path="/db/part", cgroup_workload="false"}', values: '0+9x20'}
+      - {series: 'cgroup_memory_pressure_full_time_seconds_total{host_name="a", cgroup_path="/low", cgroup_workload="true"}', values: '0+5x20'}
+      - {series: 'cgroup_memory_pressure_full_time_seconds_total{host_name="a", cgroup_path="/lately", cgroup_workload="true"}', values: '0x9 0+30x10'}
+    alert_rule_test:
+      - alertname: HostUnderPressure
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: a, resource: cpu}
+            exp_annotations:
+              <<: &host_links {records: 'event_name:="pressure.stall" host.name:="a"', dashboard: '/d/kernelwatch?var-host=a'}
+              summary: a is stalled on cpu 90% of the time.
+          - exp_labels: {severity: warning, host_name: a, resource: memory}
+            exp_annotations: {<<: *host_links, summary: a is stalled on memory 15% of the time.}
+          - exp_labels: {severity: warning, host_name: a, resource: io}
+            exp_annotations: {<<: *host_links, summary: a is stalled on io 40% of the time.}
+      - alertname: WorkloadUnderMemoryPressure
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: a, cgroup_path: /db, cgroup_workload: "true"}
+            exp_annotations:
+              summary: /db on a is stalled on memory 15% of the time.
+              records: 'event_name:="pressure.stall" host.name:="a" cgroup.path:="/db"'
+              dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Fdb'
+
+  - name: a pod near its limit is named only when no container is
+    interval: 1m
+    input_series:
+      - {series: 'cgroup_memory_working_set_bytes{host_name="a", cgroup_path="/p1", cgroup_kind="pod", k8s_pod_uid="1"}', values: '95x20'}
+      - {series: 'cgroup_memory_limit_bytes{host_name="a", cgroup_path="/p1", cgroup_kind="pod", k8s_pod_uid="1"}', values: '100x20'}
+      - {series: 'cgroup_memory_working_set_bytes{host_name="a", cgroup_path="/p1/c", cgroup_kind="container", k8s_pod_uid="1"}', values: '95x20'}
+      - {series: 'cgroup_memory_limit_bytes{host_name="a", cgroup_path="/p1/c", cgroup_kind="container", k8s_pod_uid="1"}', values: '100x20'}
+      - {series: 'cgroup_memory_working_set_bytes{host_name="a", cgroup_path="/p2", cgroup_kind="pod", k8s_pod_uid="2"}', values: '92x20'}
+      - {series: 'cgroup_memory_limit_bytes{host_name="a", cgroup_path="/p2", cgroup_kind="pod", k8s_pod_uid="2"}', values: '100x20'}
+      - {series: 'cgroup_memory_working_set_bytes{host_name="a", cgroup_path="/roomy"}', values: '89x20'}
+      - {series: 'cgroup_memory_limit_bytes{host_name="a", cgroup_path="/roomy"}', values: '100x20'}
+      - {series: 'cgroup_memory_working_set_bytes{host_name="a", cgroup_path="/unlimited"}', values: '1000x20'}
+    alert_rule_test:
+      - {alertname: NearMemoryLimit, eval_time: 9m}
+      - alertname: NearMemoryLimit
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: a, cgroup_path: /p1/c, cgroup_kind: container, k8s_pod_uid: "1"}
+            exp_annotations: {summary: /p1/c on a uses 95% of a memory limit., dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Fp1%2Fc'}
+          - exp_labels: {severity: warning, host_name: a, cgroup_path: /p2, cgroup_kind: pod, k8s_pod_uid: "2"}
+            exp_annotations: {summary: /p2 on a uses 92% of a memory limit., dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Fp2'}
+
+  - name: throttling
+    interval: 1m
+    input_series:
+      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/tight"}', values: '0+600x20'}
+      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/tight"}', values: '0+180x20'}
+      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/roomy"}', values: '0+600x20'}
+      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/roomy"}', values: '0+120x20'}
+      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/idle"}', values: '600x20'}
+      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/idle"}', values: '600x20'}
+    alert_rule_test:
+      - {alertname: CPUThrottled, eval_time: 14m}
+      - alertname: CPUThrottled
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: info, host_name: a, cgroup_path: /tight}
+            exp_annotations: {summary: /tight on a runs out of CPU quota in 30% of its periods., dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Ftight'}
+
+  - name: a lost GPU
+    interval: 1m
+    input_series:
+      - {series: 'hw_status{host_name="a", hw_type="gpu", hw_id="GPU-1", hw_pci_address="0000:a0:00.0", hw_state="failed"}', values: '0x4 1x5'}
+      - {series: 'hw_status{host_name="a", hw_type="gpu", hw_id="GPU-2", hw_state="failed"}', values: '0x10'}
+      - {series: 'hw_status{host_name="a", hw_type="gpu", hw_id="GPU-2", hw_state="ok"}', values: '1x10'}
+    alert_rule_test:
+      - {alertname: GPULost, eval_time: 5m}
+      - alertname: GPULost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, host_name: a, hw_type: gpu, hw_id: GPU-1, hw_pci_address: "0000:a0:00.0", hw_state: failed}
+            exp_annotations: {summary: "GPU GPU-1 at 0000:a0:00.0 on a has failed.", records: 'event_name:="gpu.xid" host.name:="a"'}
+
+  - name: a source that broke or got worse, and not one that a host always lacked
+    interval: 1m
+    input_series:
+      - {series: 'kernelwatch_source_info{host_name="a", source="host", reason="malformed"}', values: '1x20'}
+      - {series: 'kernelwatch_source_info{host_name="a", source="oom", reason="denied"}', values: '_x5 1x15'}
+      - {series: 'kernelwatch_source_status{host_name="a", source="oom", state="ok"}', values: '1x4 0x15'}
+      - {series: 'kernelwatch_source_info{host_name="a", source="sockets", reason="denied"}', values: '1x20'}
+      - {series: 'kernelwatch_source_status{host_name="a", source="sockets", state="unavailable"}', values: '0x4 1x15'}
+      - {series: 'kernelwatch_source_info{host_name="a", source="gpu", reason="no_driver"}', values: '1x20'}
+      - {series: 'kernelwatch_source_status{host_name="a", source="gpu", state="ok"}', values: '0x20'}
+      - {series: 'kernelwatch_source_status{host_name="a", source="gpu", state="unavailable"}', values: '1x20'}
+      - {series: 'kernelwatch_source_info{host_name="b", source="gpu", reason="none"}', values: '1x20'}
+      - {series: 'kernelwatch_source_status{host_name="b", source="gpu", state="ok"}', values: '1x20'}
+    alert_rule_test:
+      - {alertname: KernelwatchSourceStopped, eval_time: 4m}
+      - alertname: KernelwatchSourceStopped
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: a, source: host, reason: malformed}
+            exp_annotations: {summary: "The host source on a is not working as it should: malformed. The collector's log says more."}
+          - exp_labels: {severity: warning, host_name: a, source: oom, reason: denied}
+            exp_annotations: {summary: "The oom source on a is not working as it should: denied. The collector's log says more."}
+          - exp_labels: {severity: warning, host_name: a, source: sockets, reason: denied}
+            exp_annotations: {summary: "The sockets source on a is not working as it should: denied. The collector's log says more."}
+
+  - name: an agent that went silent, and not one that restarted
+    interval: 1m
+    input_series:
+      - {series: 'kernelwatch_source_info{host_name="gone", source="host"}', values: '1x10'}
+      - {series: 'kernelwatch_source_info{host_name="gone", source="oom"}', values: '1x10'}
+      - {series: 'kernelwatch_source_info{host_name="restarts", source="oom", backend="bpf"}', values: '1x10'}
+      - {series: 'kernelwatch_source_info{host_name="restarts", source="oom", backend="kmsg"}', values: '_x14 1x70'}
+    alert_rule_test:
+      - {alertname: KernelwatchAgentSilent, eval_time: 14m}
+      - alertname: KernelwatchAgentSilent
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, host_name: gone}
+            exp_annotations:
+              summary: The agent on gone has sent nothing for 5 minutes.
+              records: 'host.name:="gone"'
+              dashboard: '/d/kernelwatch?var-host=gone'
+      - {alertname: KernelwatchAgentSilent, eval_time: 71m}
