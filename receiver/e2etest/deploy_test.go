@@ -1,0 +1,112 @@
+//go:build linux && e2e
+
+package e2etest
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/confmap"
+	"go.opentelemetry.io/collector/confmap/confmaptest"
+
+	"github.com/kernelwatch/kernelwatch/receiver/internal/harness"
+)
+
+const anyEndpoint = "KERNELWATCH_ENDPOINT=http://127.0.0.1:4318"
+
+// withShipped gives the collector these files of deploy/, and nothing in its environment but env.
+func withShipped(t *testing.T, files string, env ...string) *exec.Cmd {
+	command := exec.CommandContext(t.Context(), harness.BuiltCollector(t))
+	for file := range strings.FieldsSeq(files) {
+		command.Args = append(command.Args, "--config=../../deploy/"+file+".yaml")
+	}
+	command.Env = append([]string{"KERNELWATCH_STATE=" + t.TempDir()}, env...)
+	return command
+}
+
+func validateShipped(t *testing.T, files string, env ...string) (output string, err error) {
+	command := withShipped(t, files, env...)
+	command.Args = slices.Insert(command.Args, 1, "validate")
+	printed, err := command.CombinedOutput()
+	return string(printed), err
+}
+
+// The distribution lacks a receiver of hostmetrics.yaml; TestBackendsBesideHostmetrics runs that file.
+func TestShippedConfigsAreValid(t *testing.T) {
+	for _, files := range []string{"local", "otlp", "otlp grpc", "otlp identity", "otlp grpc identity", "gateway"} {
+		output, err := validateShipped(t, files, anyEndpoint)
+		assert.NoError(t, err, "%s: %s", files, output)
+	}
+}
+
+func TestOddEnvironmentWorksOrIsNamed(t *testing.T) {
+	for _, c := range []struct {
+		files     string
+		env       []string
+		complaint string
+	}{
+		{"otlp", []string{anyEndpoint, "KERNELWATCH_CLUSTER=", "KERNELWATCH_HEADERS=", "KERNELWATCH_METRICS_ENDPOINT=", "KERNELWATCH_LOGS_ENDPOINT="}, ""},
+		{"otlp", []string{anyEndpoint, "KERNELWATCH_CLUSTER=0123"}, ""},
+		{"otlp", []string{anyEndpoint, `KERNELWATCH_CLUSTER="eu"`}, "processors::transform/cluster"},
+		{"otlp", []string{anyEndpoint, "KERNELWATCH_HEADERS=Authorization=secret"}, "'headers'"},
+		{"otlp", []string{anyEndpoint, "KERNELWATCH_ROOT="}, "root_path is empty"},
+		{"otlp", []string{"KERNELWATCH_METRICS_ENDPOINT=http://127.0.0.1:9090"}, "otlp_http/logs: at least one endpoint"},
+		{"otlp", nil, "otlp_http/metrics: at least one endpoint"},
+		{"otlp grpc", nil, "endpoint"},
+		{"gateway", nil, "at least one endpoint"},
+	} {
+		output, err := validateShipped(t, c.files, c.env...)
+		assert.Equal(t, c.complaint != "", err != nil, "%s: %s", c.env, output)
+		assert.Contains(t, output, c.complaint, c.env)
+		assert.NotContains(t, output, "secret")
+	}
+}
+
+func TestAgentSendsItsHeaders(t *testing.T) {
+	var seen atomic.Pointer[string]
+	backend := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		seen.Store(new(strings.Join([]string{r.URL.Path, r.Header.Get("Authorization"), r.Header.Get("X-Scope-OrgID")}, "|")))
+	}))
+	defer backend.Close()
+	agent := harness.StartCollector(t, withShipped(t, "otlp", "KERNELWATCH_ENDPOINT="+backend.URL+"/otlp",
+		`KERNELWATCH_HEADERS={Authorization: "Basic YTpi==", X-Scope-OrgID: "12"}`,
+		"KERNELWATCH_ROOT=../../testdata/hosts/6.12", "KERNELWATCH_HEALTH=127.0.0.1:0"))
+	harness.Await(t, "a scrape", func() bool { return agent.Exited() || seen.Load() != nil })
+	agent.Stop(t)
+	assert.Equal(t, "/otlp/v1/metrics|Basic YTpi==|12", *seen.Load())
+}
+
+func TestEveryResourceAttributeBecomesALabel(t *testing.T) {
+	load := func(file, key string, into any) {
+		conf, err := confmaptest.LoadConf("../../" + file)
+		require.NoError(t, err)
+		conf, err = conf.Sub(key)
+		require.NoError(t, err)
+		require.NoError(t, conf.Unmarshal(into, confmap.WithIgnoreUnused()))
+	}
+	var declared map[string]struct{}
+	var lists struct {
+		Promoted []string `mapstructure:"promote_resource_attributes"`
+		Included []string `mapstructure:"included"`
+	}
+	load("metadata.yaml", "resource_attributes", &declared)
+	load("deploy/prometheus/prometheus.yml", "otlp", &lists)
+	load("deploy/local.yaml", "exporters::prometheus::resource_constant_labels", &lists)
+
+	require.Contains(t, declared, "cgroup.path")
+	for name := range declared {
+		assert.Contains(t, lists.Promoted, name)
+		assert.True(t, slices.ContainsFunc(lists.Included, func(glob string) bool {
+			matches, _ := path.Match(glob, name)
+			return matches
+		}), "local.yaml lacks %s", name)
+	}
+}
