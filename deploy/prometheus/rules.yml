@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ or $labels.k8s_pod_name $labels.cgroup_path }} on {{ $labels.host_name }} is stalled on memory {{ $value | humanizePercentage }} of the time.'
-          records: 'event_name:="pressure.stall" host.name:={{ printf "%q" $labels.host_name }} cgroup.path:={{ printf "%q" $labels.cgroup_path }}'
+          records: 'event_name:="pressure.stall" host.name:={{ printf "%q" $labels.host_name }}' # the default trigger is the host's
           dashboard: *workload_dashboard
 
   - name: kernelwatch-limits

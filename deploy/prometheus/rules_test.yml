@@ -16,6 +16,8 @@ tests:
       - {series: 'cgroup_oom_kills_total{cgroup_path="/old-kills-and-a-restart", cgroup_workload="true"}', values: '4x49 0x20'}
       - {series: 'cgroup_oom_kills_total{cgroup_path="/none", cgroup_workload="true"}', values: '0x70'}
       - {series: 'cgroup_oom_kills_total{cgroup_path="/", cgroup_workload="false"}', values: '0+1x70'}
+      - {series: 'system_memory_linux_oom_kills_total{host_name="restarts"}', values: '1x48 0 1x20'}
+      - {series: 'system_memory_linux_oom_kills_total{host_name="gap"}', values: '4x29 _x20 4x20'}
     promql_expr_test:
       - expr: sum by (cgroup_path) (workload:oom_kills:increase5m)
         eval_time: 51m
@@ -25,6 +27,9 @@ tests:
           - {labels: '{cgroup_path="/agent-restarts"}', value: 1}
           - {labels: '{cgroup_path="/comes-back"}', value: 1}
           - {labels: '{cgroup_path="/during-a-gap"}', value: 1}
+      - expr: sum by (host_name) (host:oom_kills:increase5m)
+        eval_time: 51m
+        exp_samples: [{labels: '{host_name="restarts"}', value: 1}]
     alert_rule_test:
       - {alertname: WorkloadOOMKilled, eval_time: 49m}
       - {alertname: WorkloadOOMKilled, eval_time: 56m}
@@ -99,7 +104,7 @@ tests:
           - exp_labels: {severity: warning, host_name: a, cgroup_path: /db, cgroup_workload: "true"}
             exp_annotations:
               summary: /db on a is stalled on memory 15% of the time.
-              records: 'event_name:="pressure.stall" host.name:="a" cgroup.path:="/db"'
+              records: 'event_name:="pressure.stall" host.name:="a"'
               dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Fdb'
 
   - name: a pod near its limit is named only when no container is
@@ -127,8 +132,10 @@ tests:
   - name: throttling
     interval: 1m
     input_series:
-      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/tight"}', values: '0+600x20'}
-      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/tight"}', values: '0+180x20'}
+      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/tight", k8s_pod_uid="1"}', values: '0+600x20'}
+      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/tight", k8s_pod_uid="1"}', values: '0+180x20'}
+      - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/its-pod", cgroup_kind="pod", k8s_pod_uid="1"}', values: '0+600x20'}
+      - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/its-pod", cgroup_kind="pod", k8s_pod_uid="1"}', values: '0+180x20'}
       - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/roomy"}', values: '0+600x20'}
       - {series: 'cgroup_cpu_throttled_periods_total{host_name="a", cgroup_path="/roomy"}', values: '0+120x20'}
       - {series: 'cgroup_cpu_periods_total{host_name="a", cgroup_path="/idle"}', values: '600x20'}
@@ -138,7 +145,7 @@ tests:
       - alertname: CPUThrottled
         eval_time: 18m
         exp_alerts:
-          - exp_labels: {severity: info, host_name: a, cgroup_path: /tight}
+          - exp_labels: {severity: info, host_name: a, cgroup_path: /tight, k8s_pod_uid: "1"}
             exp_annotations: {summary: /tight on a runs out of CPU quota in 30% of its periods., dashboard: '/d/kernelwatch?var-host=a&var-workload=%2Ftight'}
 
   - name: a lost GPU

@@ -54,7 +54,7 @@ func TestBackendsBesideHostmetrics(t *testing.T) {
 		command := exec.CommandContext(t.Context(), harness.BuiltCollector(t), append(shipped(deployDir, "otlp", "grpc"),
 			"--config=yaml:"+rest, "--set=receivers.kernelwatch.root_path=../../testdata/hosts/6.12",
 			"--set=exporters.otlp_grpc/metrics.compression=none")...)
-		command.Env = append(env, "KERNELWATCH_ENDPOINT=http://"+both.ServeOTLP(t), "KERNELWATCH_STATE="+t.TempDir(), "KERNELWATCH_HEALTH="+loopback(0))
+		command.Env = append(withOwnState(t, env), "KERNELWATCH_ENDPOINT=http://"+both.ServeOTLP(t))
 		return harness.StartCollector(t, command)
 	}
 

@@ -158,9 +158,13 @@ func endpoints(metrics, logs string) []string {
 	return []string{"KERNELWATCH_METRICS_ENDPOINT=http://" + metrics + metricsPath, "KERNELWATCH_LOGS_ENDPOINT=http://" + logs + logsPath}
 }
 
+// withOwnState keeps a collector on the host away from the default directory and port.
+func withOwnState(t *testing.T, env []string) []string {
+	return append(env, "KERNELWATCH_STATE="+t.TempDir(), "KERNELWATCH_HEALTH="+loopback(0))
+}
+
 func startOnHost(t *testing.T, port int, args []string, env ...string) *server {
-	env = append(env, "KERNELWATCH_STATE="+t.TempDir(), "KERNELWATCH_HEALTH="+loopback(0))
-	return startServer(t, port, env, append([]string{harness.BuiltCollector(t), "--set=service.telemetry.metrics.level=none"}, args...)...)
+	return startServer(t, port, withOwnState(t, env), append([]string{harness.BuiltCollector(t), "--set=service.telemetry.metrics.level=none"}, args...)...)
 }
 
 // serveBackends runs on the host.
