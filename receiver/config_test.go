@@ -59,6 +59,8 @@ func TestTriggersThatCannotWorkAreRefused(t *testing.T) {
 
 func TestWrongValuesNameTheKeyAndWhatItAccepts(t *testing.T) {
 	for yaml, want := range map[string]string{
+		`resource_attributes: {host.name: {override_value: ""}}`: "resource_attributes.host.name.override_value is empty",
+
 		"collection_interval: 10":                     "collection_interval is 10ns; it accepts 100ms to 24h0m0s",
 		`root_path: ""`:                               "root_path is empty; it accepts a directory",
 		"cgroups: {limit: 0}":                         "cgroups.limit is 0; it accepts 1 to",

@@ -15,6 +15,10 @@ import (
 func (c *Config) Validate() error {
 	_, cgroupsErr := c.Cgroups.filter()
 	_, triggersErr := c.Pressure.triggers()
+	var hostNameErr error
+	if name := c.ResourceAttributes.HostName.OverrideValue; name != nil {
+		hostNameErr = notEmpty("resource_attributes.host.name.override_value", *name, "the host's name")
+	}
 	return errors.Join(
 		notEmpty("root_path", c.RootPath, "a directory, such as / or /hostfs"),
 		within("collection_interval", c.CollectionInterval, 100*time.Millisecond, 24*time.Hour),
@@ -27,6 +31,7 @@ func (c *Config) Validate() error {
 		notEmpty("gpu.library_path", c.GPU.LibraryPath, "a library, such as "+gpu.DefaultLibrary),
 		oneOf("gpu.session", c.GPU.Session, GPUSessionHold, GPUSessionRelease),
 		c.OOM.validate(),
+		hostNameErr,
 	)
 }
 
