@@ -14,7 +14,7 @@ RUN ?= .
 FUZZTIME ?= 2000x
 
 .DELETE_ON_ERROR:
-.PHONY: build tool static-amd64 static-arm64 run test test-kernels test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
+.PHONY: build tool static-amd64 static-arm64 run test test-kernels test-backends test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
 
 build: tool $(DISTRIBUTION)/go.sum ## build bin/otelcol-kernelwatch and bin/kernelwatch; CGO_ENABLED=0 makes them static, without GPU support
 	cd $(DISTRIBUTION) && go build -ldflags='-s -w' -o $(CURDIR)/bin/otelcol-kernelwatch .
@@ -36,6 +36,11 @@ test: build ## run the tests that need no guest
 test-kernels: build static-arm64 ## run the tests on real kernels in QEMU; RUN=TestName/6.1 picks one
 	go test -tags kernels -p 1 -count 1 -timeout 60m -run '$(RUN)' $(TESTFLAGS) ./internal/vmtest ./receiver/kerneltest ./cmd/kernelwatch/kerneltest
 
+test-backends: build $(addprefix $(TOOLS)/,prometheus promtool victoria-logs otelcol-hostmetrics) ## send real kills to Prometheus and VictoriaLogs, and test the rules
+	promtool check config deploy/prometheus/prometheus.yml
+	promtool test rules deploy/prometheus/rules_test.yml
+	go test -tags kernels,backends -count 1 -timeout 30m -run '^TestBackends' $(TESTFLAGS) ./receiver/kerneltest
+
 demo-vm: build ## run `kernelwatch demo` in a QEMU guest, and print its report
 	go test -tags kernels -count 1 -run 'TestTool/6.12/^demo$$' ./cmd/kernelwatch/kerneltest -keep $(CURDIR)/.build/demo
 	@cat .build/demo/demo.txt
@@ -54,7 +59,7 @@ fuzz: ## run each fuzz target for FUZZTIME
 	done
 
 lint: $(TOOLS)/golangci-lint ## run go vet and golangci-lint
-	go vet -tags e2e,kernels,capture,bench,gpu ./...
+	go vet -tags e2e,kernels,backends,capture,bench,gpu ./...
 	golangci-lint run
 
 cross: ## compile the receiver for the other systems

@@ -38,6 +38,8 @@ const skeleton = `{receivers: {kernelwatch: }, exporters: {debug: }, service: {p
 var (
 	// A comment before the fence names the file that the example goes on top of, or says why it is no configuration.
 	yamlExample = regexp.MustCompile("(?s)(?:<!-- (on top of|not a configuration): ([^\n]*) -->\n+)?```yaml\n(.*?)```")
+	// The distribution lacks this processor, so another stands in for it, and the rest of its example is checked.
+	foreignProcessor = regexp.MustCompile(`(?m)^  k8s_attributes:\n(    .*\n)+`)
 	// Validation looks for this directory, which a test may not make.
 	stateDirectory = regexp.MustCompile(`/var/lib/\w+`)
 )
@@ -52,6 +54,8 @@ func TestDocumentedConfigurationsAreValid(t *testing.T) {
 			case "on top of":
 				base = "../../" + match[2]
 			}
+			example = foreignProcessor.ReplaceAllString(example, "  batch/k8s_attributes:\n")
+			example = strings.NewReplacer(" k8s_attributes,", " batch/k8s_attributes,", "[k8s_attributes,", "[batch/k8s_attributes,").Replace(example)
 			if strings.HasPrefix(example, "kernelwatch:") {
 				example = "receivers:\n " + strings.ReplaceAll(example, "\n", "\n ")
 			}
