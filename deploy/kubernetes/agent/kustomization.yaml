@@ -1,0 +1,7 @@
+# The agent with everything that it can give. See docs/deployment.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: kernelwatch
+resources:
+  - namespace.yaml
+  - daemonset.yaml
