@@ -94,7 +94,9 @@ type image struct {
 
 func buildImage(t *testing.T, options ...string) image {
 	outputOf(t, "buildah", append(append([]string{"build", "--pull-never", "--build-arg=CERTIFICATES=localhost/base", "--tag=kernelwatch"}, options...), "/dist")...)
-	var inspected struct{ OCIv1 struct{ Config json.RawMessage } }
+	var inspected struct {
+		OCIv1 struct{ Config json.RawMessage }
+	}
 	require.NoError(t, json.Unmarshal([]byte(outputOf(t, "buildah", "inspect", "--type=image", "localhost/kernelwatch")), &inspected))
 	rootfs := outputOf(t, "buildah", "mount", outputOf(t, "buildah", "from", "--pull-never", "localhost/kernelwatch"))
 	assert.Equal(t, "certificates", readFile(t, rootfs+"/etc/ssl/certs/ca-certificates.crt"))
@@ -123,7 +125,7 @@ func startPod(t *testing.T, machine vmtest.Machine, kustomization string, image 
 resources: [../%s]
 patches:
   - target: {kind: DaemonSet}
-    patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: "--config=env:OBSERVABLE"}]'
+    patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: "--config=env:OBSERVABLE"}'
 `, kustomization), 0o644))
 	spec := outputOf(t, "podspec", "-node", nodeName, "-rootfs", image.rootfs, "-image", string(image.config),
 		"-netns", "/proc/"+p.pause.pid()+"/ns/net", "-cgroup", p.path+"/"+strings.Repeat("a", 64),
