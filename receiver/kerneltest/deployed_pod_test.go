@@ -50,7 +50,7 @@ func TestDeployedPod(t *testing.T) {
 		})
 		t.Run("unprivileged", func(t *testing.T) {
 			d := startPod(t, machine, "unprivileged", buildImage(t))
-			d.awaitHealth(t, map[string]string{"gpu": "unavailable nvml unsupported"})
+			d.awaitHealth(t, map[string]string{"gpu": "unavailable none unsupported"})
 			assert.ElementsMatch(t, []ability{kernelLog, gpuDevices}, s.lacks(t, d.deployment))
 			s.checkProtection(t, d.deployment)
 			for _, device := range []string{"/dev/kmsg", gpuDevice} {
