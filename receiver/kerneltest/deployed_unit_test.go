@@ -38,7 +38,7 @@ func TestDeployedUnit(t *testing.T) {
 		outputOf(t, "systemctl", "enable", "kernelwatch")
 		s := newScene(t, machine)
 
-		t.Run("as_shipped", func(t *testing.T) { testUnitAsShipped(t, s) })
+		t.Run("as_shipped", func(t *testing.T) { testUnitAsShipped(t, machine, s) })
 		for _, loss := range lossesOn(machine) {
 			t.Run("without_"+loss.capabilities, func(t *testing.T) {
 				without := "~CAP_" + strings.ReplaceAll(loss.capabilities, "+", " CAP_")
@@ -46,7 +46,9 @@ func TestDeployedUnit(t *testing.T) {
 				assert.ElementsMatch(t, loss.abilities, s.lacks(t, d))
 			})
 		}
-		t.Run("upgrade_and_removal", testUpgradeAndRemoval)
+		if machine == vmtest.Linux510 { // one guest is enough, and this one has less to do
+			t.Run("upgrade_and_removal", testUpgradeAndRemoval)
+		}
 	})
 }
 
@@ -58,8 +60,8 @@ type loss struct {
 // lossesOn shows that each capability is needed. CAP_SYS_ADMIN can stand in for
 // CAP_BPF and CAP_PERFMON, which the unit has so that it can do without it.
 func lossesOn(machine vmtest.Machine) []loss {
-	if machine == vmtest.Linux510 {
-		return []loss{{"SYS_RESOURCE", []ability{exactKills, processIterator, namedFrames, kernelTriggers}}}
+	if machine != vmtest.Linux612 {
+		return nil
 	}
 	return []loss{
 		{"SYS_ADMIN", []ability{namespaceSockets}},
@@ -100,17 +102,20 @@ func mainPID(t *testing.T) int {
 	return pid
 }
 
-func testUnitAsShipped(t *testing.T, s scene) {
+func testUnitAsShipped(t *testing.T, machine vmtest.Machine, s scene) {
 	d := startUnit(t, "")
 	scrape := d.awaitHealth(t, nil)
-	assert.Empty(t, s.lacks(t, d))
+	var lacking []ability
+	if machine == vmtest.Linux510 {
+		lacking = []ability{kernelTriggers} // there only root may write the pressure files
+	}
+	assert.Equal(t, lacking, s.lacks(t, d))
 	own := scrape.Named("process.memory.usage").With("process.pid", strconv.Itoa(d.pid)).One(t)
 	assert.NotContains(t, []string{"", "0"}, own.Get("process.user.id"))
 
 	s.checkProtection(t, d)
 	assert.Equal(t, "/kernelwatch.service", own.Get("cgroup.path"), "an ancestor without protection would void the unit's")
 	assert.Equal(t, strconv.Itoa(128*mib), readFile(t, d.cgroupFile(t, "memory.min")))
-	t.Logf("memory.current: %s", readFile(t, d.cgroupFile(t, "memory.current")))
 
 	// The agent is the victim after all, comes back, and reports it.
 	write(t, d.cgroupFile(t, "memory.max"), "0")

@@ -12,6 +12,7 @@ spec:
             privileged: false
             capabilities:
               drop: [ALL]
+              # SYS_RESOURCE stands in for the unit's LimitMEMLOCK, which a pod cannot set.
               add: [BPF, PERFMON, SYSLOG, SYS_PTRACE, DAC_READ_SEARCH, SYS_ADMIN, SYS_RESOURCE]
             # The runtimes' own profiles forbid looking at the host's processes.
             appArmorProfile: {type: Unconfined}
