@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [e2e, kernels, backends, capture, bench, gpu]
+  build-tags: [e2e, kernels, backends, dist, capture, bench, gpu]
   timeout: 20m
 linters:
   default: standard

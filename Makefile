@@ -8,23 +8,30 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_CFLAGS := $(shell go env CGO_CFLAGS) -Wno-deprecated-declarations
 
 DISTRIBUTION := .build/otelcol-kernelwatch
+# ocb writes it into the collector, and the linker into the companion tool.
+VERSION := $(shell sed -n 's/^  version: //p' builder-config.yaml)
+TOOL_LDFLAGS := -s -w -X main.stampedVersion=$(VERSION)
 # Options for go test, such as -race, and a pattern for its -run.
 TESTFLAGS ?=
 RUN ?= .
 FUZZTIME ?= 2000x
 
 .DELETE_ON_ERROR:
-.PHONY: build tool static-amd64 static-arm64 run test test-kernels test-backends test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
+.PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels test-backends test-dist test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
 
 build: tool $(DISTRIBUTION)/go.sum ## build bin/otelcol-kernelwatch and bin/kernelwatch; CGO_ENABLED=0 makes them static, without GPU support
 	cd $(DISTRIBUTION) && go build -ldflags='-s -w' -o $(CURDIR)/bin/otelcol-kernelwatch .
 
 tool: ## build bin/kernelwatch alone
-	go build -ldflags='-s -w' -o bin/kernelwatch ./cmd/kernelwatch
+	go build -ldflags='$(TOOL_LDFLAGS)' -o bin/kernelwatch ./cmd/kernelwatch
 
-static-amd64 static-arm64: static-%: $(DISTRIBUTION)/go.sum
-	CGO_ENABLED=0 GOARCH=$* go build -ldflags='-s -w' -o bin/$@/kernelwatch ./cmd/kernelwatch
-	cd $(DISTRIBUTION) && CGO_ENABLED=0 GOARCH=$* go build -ldflags='-s -w' -o $(CURDIR)/bin/$@/otelcol-kernelwatch .
+static-amd64 static-arm64 gpu-amd64: PLATFORM = CGO_ENABLED=$(if $(filter gpu-%,$@),1,0) GOARCH=$(lastword $(subst -, ,$@))
+static-amd64 static-arm64 gpu-amd64: $(DISTRIBUTION)/go.sum
+	$(PLATFORM) go build -ldflags='$(TOOL_LDFLAGS)' -o bin/$@/kernelwatch ./cmd/kernelwatch
+	cd $(DISTRIBUTION) && $(PLATFORM) go build -ldflags='-s -w' -o $(CURDIR)/bin/$@/otelcol-kernelwatch .
+
+dist: static-amd64 static-arm64 gpu-amd64 $(TOOLS)/nfpm ## make archives, packages and the image's context in dist/; needs gcc for amd64
+	VERSION=$(VERSION) packaging/dist.sh
 
 run: build ## run the collector on this host
 	bin/otelcol-kernelwatch --config deploy/local.yaml
@@ -40,6 +47,10 @@ test-backends: build $(addprefix $(TOOLS)/,prometheus promtool victoria-logs ote
 	promtool check config deploy/prometheus/prometheus.yml
 	promtool test rules deploy/prometheus/rules_test.yml
 	go test -tags kernels,backends -count 1 -timeout 30m -run '^TestBackends' $(TESTFLAGS) ./receiver/kerneltest
+
+test-dist: dist $(TOOLS)/builder $(TOOLS)/podspec ## test the packages, the unit, the DaemonSet, and builds from outside the checkout
+	go test -tags dist -count 1 -timeout 30m -run '$(RUN)' $(TESTFLAGS) ./packaging
+	go test -tags kernels,dist -count 1 -timeout 30m -run '$(if $(filter .,$(RUN)),TestDeployed,$(RUN))' $(TESTFLAGS) ./receiver/kerneltest
 
 demo-vm: build ## run `kernelwatch demo` in a QEMU guest, and print its report
 	go test -tags kernels -count 1 -run 'TestTool/6.12/^demo$$' ./cmd/kernelwatch/kerneltest -keep $(CURDIR)/.build/demo
@@ -59,8 +70,9 @@ fuzz: ## run each fuzz target for FUZZTIME
 	done
 
 lint: $(TOOLS)/golangci-lint ## run go vet and golangci-lint
-	go vet -tags e2e,kernels,backends,capture,bench,gpu ./...
+	go vet -tags e2e,kernels,backends,dist,capture,bench,gpu ./...
 	golangci-lint run
+	cd tools/podspec && go vet ./... && golangci-lint run
 
 cross: ## compile the receiver for the other systems
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
@@ -113,6 +125,12 @@ $(TOOLS)/prometheus $(TOOLS)/promtool: tools/prometheus/go.mod
 
 $(TOOLS)/victoria-logs: tools/victorialogs/go.mod
 	cd tools/victorialogs && go build -o $@ github.com/VictoriaMetrics/VictoriaLogs/app/victoria-logs && touch $@
+
+$(TOOLS)/nfpm: tools/nfpm/go.mod
+	cd tools/nfpm && go build -o $@ github.com/goreleaser/nfpm/v2/cmd/nfpm && touch $@
+
+$(TOOLS)/podspec: $(wildcard tools/podspec/*)
+	cd tools/podspec && CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ . && touch $@
 
 $(TOOLS)/golangci-lint: tools/lint/go.mod
 	cd tools/lint && go build -o $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch $@

@@ -21,6 +21,7 @@ const usage = `Usage:
         Cause a real OOM kill in a small cgroup, and show it. It needs root.
   kernelwatch check [--config FILE [--receiver ID]] [--root-path DIR]
         Show how well each source works on this host, and what would improve it.
+  kernelwatch --version
 
 Options:
   --html PAGE       Write one self-contained web page to PAGE, or with - to
@@ -78,6 +79,9 @@ func dispatch(ctx context.Context, args []string, std streams) error {
 		return runCheck(ctx, args, std)
 	case demo.WorkloadCommand:
 		return demo.Workload()
+	case "--version":
+		_, err := fmt.Fprintln(std.out, "kernelwatch version", version())
+		return err
 	case "help", "-h", "-help", "--help":
 		return flag.ErrHelp
 	default:

@@ -4,6 +4,15 @@
 set -e
 /bin/busybox --install -s /bin
 export PATH=/bin HOME=/tmp
+. /settings
+# A container runtime cannot pivot away from an initramfs, but it can from a mount of one.
+if $systemd && [ "${1-}" != remounted ]; then
+	mkdir /remounted
+	busybox mount -o bind / /remounted
+	cd /remounted
+	busybox mount -o move . /
+	exec chroot . /init remounted
+fi
 mkdir -p /proc /sys /dev /tmp /etc /disk /out
 chmod 755 / /etc
 chmod 1777 /tmp
@@ -11,7 +20,6 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 echo 'vmtest: started' > /dev/ttyS1
-. /settings
 
 echo "guest-$KERNELWATCH_GUEST" > /etc/hostname
 hostname -F /etc/hostname
@@ -57,12 +65,28 @@ if [ "$swap_mib" -gt 0 ]; then
 	swapon $swap_device
 fi
 
-# The test must outlive the kills that it causes. Its victims undo this.
-echo -1000 > /proc/self/oom_score_adj
-set +e
-/test -test.v -test.run "$pattern" -test.timeout "$patience" > /dev/ttyS1 2>&1
-status=$?
-[ $status = 0 ] || dmesg | tail -n 100
-(stty raw && tar -cz out) < /dev/ttyS2 > /dev/ttyS2
-echo "vmtest: exit $status" > /dev/ttyS1
-poweroff -f
+run_test() {
+	# The test must outlive the kills that it causes. Its victims undo this.
+	echo -1000 > /proc/self/oom_score_adj
+	set +e
+	/test -test.v -test.run "$pattern" -test.timeout "$patience" > /dev/ttyS1 2>&1
+	status=$?
+	[ $status = 0 ] || dmesg | tail -n 100
+	(stty raw && tar -cz out) < /dev/ttyS2 > /dev/ttyS2
+	echo "vmtest: exit $status" > /dev/ttyS1
+	poweroff -f
+}
+
+$systemd || run_test
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+# The guest is set up already, and these would take most of its boot.
+rm /lib/systemd/system/sysinit.target.wants/*
+mkdir -p /var/tmp /etc/systemd/system
+# systemd turns off the controllers that no unit uses.
+printf '[Slice]\nCPUWeight=100\nIOAccounting=yes\n' > /etc/systemd/system/system.slice
+echo root:x:0: > /etc/group
+(
+	until systemctl is-active basic.target > /dev/null 2>&1; do sleep 1; done
+	run_test
+) &
+exec /lib/systemd/systemd --unit=basic.target

@@ -29,7 +29,11 @@ func buildInitramfs(t *testing.T, dir string, guest *Guest, machine Machine, ker
 	for _, program := range append([]Program{busybox}, guest.Programs...) {
 		root.addProgram(t, "bin/"+program.Name, program.Path(t, machine.Arch))
 	}
-	for _, file := range guest.Files {
+	files := guest.Files
+	if guest.Systemd {
+		files = append([]File{DebianPackages("systemd")}, files...)
+	}
+	for _, file := range files {
 		to := filepath.Join(string(root), file.To)
 		require.NoError(t, os.MkdirAll(filepath.Dir(to), 0o755))
 		run(t, "", "cp", "--archive", "--no-target-directory", file.From(t, machine.Arch), to)
@@ -44,8 +48,8 @@ func buildInitramfs(t *testing.T, dir string, guest *Guest, machine Machine, ker
 	for i, module := range kernel.loadOrder(t, modules) {
 		root.write(t, fmt.Sprintf("modules/%02d-%s.ko", i, module.name), module.object)
 	}
-	settings := fmt.Appendf(nil, "cgroups=%s\ndisk_mib=%d\nswap_mib=%d\nnetwork=%t\npattern=%s\npatience=%s\n",
-		machine.Cgroups, guest.DiskMiB, guest.SwapMiB, guest.Serve != nil, quoteForShell(guestPattern(t)), guest.Patience)
+	settings := fmt.Appendf(nil, "cgroups=%s\ndisk_mib=%d\nswap_mib=%d\nnetwork=%t\nsystemd=%t\npattern=%s\npatience=%s\n",
+		machine.Cgroups, guest.DiskMiB, guest.SwapMiB, guest.Serve != nil, guest.Systemd, quoteForShell(guestPattern(t)), guest.Patience)
 	for _, variable := range append([]string{machineVariable + "=" + machine.Name}, guest.Env...) {
 		settings = fmt.Appendf(settings, "export %s\n", quoteForShell(variable))
 	}

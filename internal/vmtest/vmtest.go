@@ -78,6 +78,8 @@ type Guest struct {
 	Files []File
 	// Env is added to the test's environment, as NAME=value.
 	Env []string
+	// Systemd makes Debian's systemd pid 1. The test begins once it has reached basic.target.
+	Systemd bool
 	// Patience is how long the test may take in the guest. It defaults to 10 minutes.
 	Patience time.Duration
 	// CountInstructions gives the guest one CPU, and a clock that advances by a
