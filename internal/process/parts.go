@@ -14,6 +14,9 @@ import (
 
 // read reads from /proc those of the wanted parts that are not fresh. IO is a backend's job.
 func (t *Table) read(ctx context.Context, p *Process, wanted Parts) {
+	if wanted&p.fresh&Executable != 0 {
+		t.problems.Check(p.executableErr)
+	}
 	stale := wanted &^ p.fresh
 	if stale == 0 {
 		return
@@ -46,7 +49,8 @@ func (t *Table) read(ctx context.Context, p *Process, wanted Parts) {
 // readProgram reads the parts that only a running program has.
 func (t *Table) readProgram(ctx context.Context, p *Process, stale Parts) {
 	if stale&Executable != 0 {
-		if path, err := t.reader.Link(t.proc, p.liveDir+"/exe"); t.problems.Check(err) {
+		var path string
+		if path, p.executableErr = t.reader.Link(t.proc, p.liveDir+"/exe"); t.problems.Check(p.executableErr) {
 			// An upgrade that replaces the file does not make it another program.
 			set(p, &p.ExecutablePath, text.Clean(strings.TrimSuffix(path, " (deleted)")))
 		}

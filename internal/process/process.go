@@ -109,6 +109,8 @@ type progress struct {
 	image, cgroupID uint64
 	// fresh are the parts that need no reading.
 	fresh Parts
+	// executableErr is why the executable is missing. It is told in every round, though the link is read once.
+	executableErr error
 	// firstScan and lastScan are rounds, and so is lastSeen, which includes Get.
 	firstScan, lastScan, lastSeen uint64
 	// active says that it has been seen to run since its user was read.

@@ -131,6 +131,11 @@ func (s scene) lacks(t *testing.T, d deployment) (lacking []ability) {
 			lacking = append(lacking, ability)
 		}
 	}
+	for ability, source := range map[ability]string{executables: "processes", descriptors: "sockets"} {
+		if slices.Contains(lacking, ability) {
+			assert.Regexp(t, "^degraded .* denied$", scrape.Health(source), "without %s", ability)
+		}
+	}
 	return lacking
 }
 
