@@ -4,47 +4,93 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os/exec"
-	"syscall"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kernelwatch/kernelwatch/bench/meter"
 )
 
-const idleProcesses = 2000
+// The peer's defaults are CPU time, resident and virtual memory and disk I/O for every process.
+func (s *session) peerOnProcesses(interval string, otlp bool) meter.Collector {
+	return meter.Collector{Program: s.hostmetrics, OTLP: otlp, Receiver: fmt.Sprintf(
+		"host_metrics: {collection_interval: %s, scrapers: {process: {mute_process_all_errors: true}}}", interval)}
+}
 
-// Both give CPU time, resident and virtual memory and disk I/O for every process, with their default resource attributes.
-const (
-	hostmetricsProcesses = `host_metrics: {collection_interval: 1s, scrapers: {process: {mute_process_all_errors: true}}}`
-	ourProcesses         = `kernelwatch:
-    collection_interval: 1s
-    processes: {backend: %s, per_process: all, sets: {enabled: false}}
-    pressure: {enabled: false}
-    host: {enabled: false}
-    cgroups: {enabled: false}
-    sockets: {enabled: false}
-    gpu: {enabled: false}
-    oom: {enabled: false}`
-)
+// oursOnProcesses gives the same four metrics.
+func (s *session) oursOnProcesses(backend string, otlp bool) meter.Collector {
+	return meter.Collector{Program: s.ours, OTLP: otlp, Receiver: fmt.Sprintf(
+		"kernelwatch: {%s collection_interval: 500ms, processes: {backend: %s, per_process: all, sets: {enabled: false}}}", meter.Only("processes"), backend)}
+}
 
-func compareProcesses(ctx context.Context, programs programs, repeats int) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var sleepers []*exec.Cmd
-	defer func() {
-		cancel()
-		for _, sleeper := range sleepers {
-			_ = sleeper.Wait() // it has been killed
-		}
-	}()
-	for range idleProcesses {
-		sleeper := exec.CommandContext(ctx, "sleep", "86400")
-		sleeper.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		if err := sleeper.Start(); err != nil {
-			return fmt.Errorf("start the idle processes: %w", err)
-		}
-		sleepers = append(sleepers, sleeper)
+func (s *session) processes(ctx context.Context) error {
+	peer, bpf, procfs, err := s.sameMetrics(ctx, false)
+	if err == nil {
+		s.show("2,000 idle processes, four metrics for each, to the debug exporter: CPU for a scrape", peer, bpf, procfs)
+		s.fraction(bpf, peer, 25)
+		s.fraction(procfs, peer, 6)
 	}
-	return compare(ctx, fmt.Sprintf("%d idle processes, four metrics for each, to the debug exporter", idleProcesses), repeats, []contender{
-		{name: "hostmetrics", program: programs.hostmetrics, receiver: hostmetricsProcesses},
-		{name: "kernelwatch bpf", program: programs.ours, receiver: fmt.Sprintf(ourProcesses, "bpf"), divisor: 25},
-		{name: "kernelwatch procfs", program: programs.ours, receiver: fmt.Sprintf(ourProcesses, "procfs"), divisor: 6},
-	})
+	return err
+}
+
+func (s *session) processesOverOTLP(ctx context.Context) error {
+	peer, bpf, procfs, err := s.sameMetrics(ctx, true)
+	if err == nil {
+		s.show("2,000 idle processes, four metrics for each, over OTLP: CPU for a scrape", peer, bpf, procfs)
+		fmt.Fprintf(s.out, "That is 1/%.1f with bpf and 1/%.1f with procfs. There is no target.\n", peer.Median()/bpf.Median(), peer.Median()/procfs.Median())
+	}
+	return err
+}
+
+func (s *session) sameMetrics(ctx context.Context, otlp bool) (peer, bpf, procfs meter.Figure, err error) {
+	const processes, pointsOfEach = 2000, 6
+	idle, err := s.crowd(crowd{processes: processes})(ctx)
+	defer idle.stop()
+	if err != nil {
+		return peer, bpf, procfs, err
+	}
+	costs, err := s.inTurns(ctx, s.contender(s.peerOnProcesses("500ms", otlp)),
+		s.contender(s.oursOnProcesses("bpf", otlp)), s.contender(s.oursOnProcesses("procfs", otlp)))
+	if err != nil {
+		return peer, bpf, procfs, err
+	}
+	if slices.ContainsFunc(slices.Concat(costs...), func(c meter.Cost) bool { return c.Points < processes*pointsOfEach }) {
+		err = fmt.Errorf("a collector left out some of the work: %+v", costs)
+	}
+	return costs[0].CPU("hostmetrics"), costs[1].CPU("bpf"), costs[2].CPU("procfs"), err
+}
+
+// defaults needs the real interval. To save time all runs go on at once, with their scrapes spread over it.
+func (s *session) defaults(ctx context.Context) error {
+	const interval = 10 * time.Second
+	mixed, err := s.crowd(crowd{processes: 2000, threads: 8, threadedEvery: 10, wakingEvery: 20})(ctx)
+	defer mixed.stop()
+	if err != nil {
+		return err
+	}
+	pair := []meter.Collector{s.peerOnProcesses(interval.String(), true), {Program: s.ours, Receiver: "kernelwatch: {}", OTLP: true, Logs: true}}
+	runs := slices.Repeat(pair, s.repeats)
+	costs, failures := make([]meter.Costs, len(runs)), make([]error, len(runs))
+	var running sync.WaitGroup
+	for i, collector := range runs {
+		running.Go(func() {
+			// hostmetrics waits a second before its first scrape.
+			time.Sleep(interval*time.Duration(i)/time.Duration(len(runs)) + time.Duration(i%2)*time.Second)
+			costs[i], failures[i] = collector.Measure(ctx, meter.Plan{WarmUp: 2, Windows: 1, Scrapes: s.scrapes})
+		})
+	}
+	running.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	var byCollector [2]meter.Costs
+	for i, cost := range costs {
+		byCollector[i%2] = append(byCollector[i%2], cost...)
+	}
+	peer, ours := byCollector[0].CPU("hostmetrics' process scraper"), byCollector[1].CPU("kernelwatch")
+	s.show("2,000 processes of 100 names, a tenth with 9 threads, 5% waking every 10 ms; the defaults, over OTLP: CPU in 10 s", peer, ours)
+	s.fraction(ours, peer, 20)
+	return nil
 }

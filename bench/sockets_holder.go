@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -18,54 +17,30 @@ import (
 
 const holdFlag = "hold"
 
-// holder is this program in a process that holds sockets, which end with it.
-type holder struct {
-	command *exec.Cmd
-	input   io.WriteCloser
-	output  io.Reader
-}
-
-// startHolder returns once the sockets are there.
-func startHolder(ctx context.Context, sockets int, ownNamespace bool) (h holder, err error) {
-	h.command = exec.CommandContext(ctx, "/proc/self/exe", "-"+holdFlag, strconv.Itoa(sockets))
-	h.command.Stderr, h.command.SysProcAttr = os.Stderr, new(syscall.SysProcAttr)
-	if ownNamespace {
-		h.command.SysProcAttr.Unshareflags = unix.CLONE_NEWNET
+// socketsIn has so many holders, each of which is this program with so many sockets.
+func socketsIn(holders, sockets int, ownNamespaces bool) load {
+	return func(ctx context.Context) (started helpers, _ error) {
+		for range holders {
+			command := exec.CommandContext(ctx, "/proc/self/exe", "-"+holdFlag, strconv.Itoa(sockets))
+			if ownNamespaces {
+				command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNET}
+			}
+			h, err := startHelper(command)
+			if err != nil {
+				return started, fmt.Errorf("start a holder of sockets, which takes root: %w", err)
+			}
+			started = append(started, h)
+		}
+		return started, nil
 	}
-	if h.input, err = h.command.StdinPipe(); err != nil {
-		return h, err
-	}
-	if h.output, err = h.command.StdoutPipe(); err != nil {
-		return h, err
-	}
-	if err := h.command.Start(); err != nil {
-		return h, fmt.Errorf("start a holder of sockets, which takes root: %w", err)
-	}
-	if _, err := h.answer(); err != nil {
-		h.stop()
-		return h, err
-	}
-	return h, nil
-}
-
-func (h holder) answer() (used time.Duration, err error) {
-	if _, err := fmt.Fscanln(h.output, &used); err != nil {
-		return 0, fmt.Errorf("a holder of sockets has ended: %w", err)
-	}
-	return used, nil
 }
 
 // runSS returns the CPU time of one ss -tin in the holder's namespace, without that of entering.
-func (h holder) runSS() (time.Duration, error) {
-	if _, err := fmt.Fprintln(h.input); err != nil {
+func runSS(holder helper) (time.Duration, error) {
+	if _, err := fmt.Fprintln(holder.input); err != nil {
 		return 0, err
 	}
-	return h.answer()
-}
-
-func (h holder) stop() {
-	_ = h.input.Close()
-	_ = h.command.Wait() // it has said why it failed
+	return holder.answer()
 }
 
 // holdSockets is the holder's side.

@@ -4,45 +4,63 @@ package kerneltest
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
+	"github.com/kernelwatch/kernelwatch/bench/meter"
 	"github.com/kernelwatch/kernelwatch/internal/vmtest"
-	"github.com/kernelwatch/kernelwatch/receiver/internal/harness"
 )
 
-// TestCostOfHistory is a benchmark that needs cgroups, and so a guest. Emulated times mean something only beside each other.
-func TestCostOfHistory(t *testing.T) {
-	vmtest.Run(t, vmtest.Guest{Machines: []vmtest.Machine{vmtest.Linux612}, Programs: []vmtest.Program{hogProgram}}, func(t *testing.T, machine vmtest.Machine) {
-		const span = 30 * time.Second
-		cpuTime := func() time.Duration {
-			var used unix.Timespec
-			require.NoError(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &used))
-			return time.Duration(used.Nano())
-		}
-		measure := func(what, yaml string, metrics bool) {
-			r := harness.NewReceiver(t, yaml+"\ngpu: {enabled: false}\nprocesses: {enabled: false}\nsockets: {enabled: false}")
-			if metrics {
-				r.NextLogs = nil
-			} else {
-				r.NextMetrics = nil
-			}
-			require.NoError(t, r.Start(t))
-			time.Sleep(15 * time.Second) // past the first listings
-			before := cpuTime()
-			time.Sleep(span)
-			t.Logf("%s: %v of CPU in 10 s", what, ((cpuTime() - before) / (span / (10 * time.Second))).Round(time.Millisecond))
-			r.Stop(t)
-		}
-		const killsOnly = "pressure: {enabled: false}"
-		measure("OOM records, no cgroup with a limit", killsOnly, false)
-		for i := range 200 {
-			newCgroup(t, machine, fmt.Sprint("/limited/", i)).limit(t, 64).start(t, "ready", "pause").ready(t)
-		}
-		measure("OOM records, 200 cgroups with a limit", killsOnly, false)
-		measure("cgroup and pressure metrics of the same 200", "oom: {enabled: false}", true)
-	})
+// The TestCostOf tests measure what needs a guest. They log figures, which bench/ prints and judges.
+
+var loadProgram = vmtest.CProgram("load", "../../bench/testdata/load.c")
+
+// measureIn counts instructions for a clock. That clock skips idle time, so real intervals take no longer than short ones.
+func measureIn(t *testing.T, guest vmtest.Guest, body func(t *testing.T, machine vmtest.Machine)) {
+	guest.Machines, guest.CountInstructions, guest.Patience = []vmtest.Machine{vmtest.Linux612}, true, 2*time.Hour
+	guest.Programs = slices.Concat(guest.Programs, []vmtest.Program{loadProgram, collectorProgram})
+	guest.Env = []string{fmt.Sprint(meter.RepeatsVariable, "=", repeats())}
+	vmtest.Run(t, guest, body)
+}
+
+func repeats() int {
+	count, _ := strconv.Atoi(os.Getenv(meter.RepeatsVariable))
+	return max(count, 1)
+}
+
+func logFigures(t *testing.T, figures ...meter.Figure) {
+	for _, f := range figures {
+		t.Log(f.Line())
+	}
+}
+
+func collectorWith(keys string) meter.Collector {
+	return meter.Collector{Program: "/bin/otelcol-kernelwatch", Receiver: "kernelwatch: {" + keys + "}"}
+}
+
+// windowsOf has a window for each repeat.
+func windowsOf(scrapes int) meter.Plan {
+	return meter.Plan{WarmUp: 3, Windows: repeats(), Scrapes: scrapes}
+}
+
+func costsOf(t *testing.T, collector meter.Collector, plan meter.Plan) meter.Costs {
+	costs, err := collector.Measure(t.Context(), plan)
+	require.NoError(t, err)
+	return costs
+}
+
+// populate makes cgroups with limits below parent, and spreads processes over them.
+func populate(t *testing.T, machine vmtest.Machine, parent string, cgroups, processes int) {
+	args := []string{"crowd", strconv.Itoa(processes), "0", "0", "0"}
+	for i := range cgroups {
+		group := newCgroup(t, machine, fmt.Sprintf("%s/unit-%d.service", parent, i)).limit(t, 64).quota(t, 100)
+		args = append(args, group.file("cgroup.procs"))
+	}
+	startHog(t, exec.CommandContext(t.Context(), "/bin/load", args...)).ready(t)
 }

@@ -1,0 +1,77 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"time"
+)
+
+// helper is a process that keeps up some load until its input ends. It answers in lines of one number.
+type helper struct {
+	command *exec.Cmd
+	input   io.WriteCloser
+	output  io.Reader
+}
+
+// startHelper returns at the first answer, which says that the load is there.
+func startHelper(command *exec.Cmd) (h helper, err error) {
+	h.command, command.Stderr = command, os.Stderr
+	if h.input, err = command.StdinPipe(); err != nil {
+		return h, err
+	}
+	if h.output, err = command.StdoutPipe(); err != nil {
+		return h, err
+	}
+	if err := command.Start(); err != nil {
+		return h, err
+	}
+	if _, err = h.answer(); err != nil {
+		h.stop()
+	}
+	return h, err
+}
+
+func (h helper) answer() (used time.Duration, err error) {
+	if _, err := fmt.Fscanln(h.output, &used); err != nil {
+		return 0, fmt.Errorf("%s has ended: %w", h.command, err)
+	}
+	return used, nil
+}
+
+func (h helper) stop() {
+	_ = h.input.Close()
+	_ = h.command.Wait() // it has said why it failed
+}
+
+// load is something that can be put on the host. Its helpers must be stopped, also after an error.
+type load func(context.Context) (helpers, error)
+
+type helpers []helper
+
+func (hs helpers) stop() {
+	for _, h := range hs {
+		h.stop()
+	}
+}
+
+// crowd is processes of 100 names. Of them one in threadedEvery has more threads, and one in wakingEvery wakes often.
+type crowd struct {
+	processes, threads, threadedEvery, wakingEvery int
+}
+
+func (s *session) crowd(c crowd) load {
+	return func(ctx context.Context) (helpers, error) {
+		h, err := startHelper(exec.CommandContext(ctx, s.load, "crowd",
+			strconv.Itoa(c.processes), strconv.Itoa(c.threads), strconv.Itoa(c.threadedEvery), strconv.Itoa(c.wakingEvery)))
+		if err != nil {
+			return nil, err
+		}
+		return helpers{h}, nil
+	}
+}

@@ -1,0 +1,210 @@
+//go:build linux
+
+package meter
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Collector is a collector's program, with one receiver and one exporter.
+type Collector struct {
+	Program string
+	// Receiver is its entry under receivers.
+	Receiver string
+	// OTLP exports over gRPC at the exporter's defaults, and not to the debug exporter.
+	OTLP bool
+	// Logs adds a pipeline for them.
+	Logs bool
+}
+
+// Only gives the keys that turn off kernelwatch's other sources, each followed by a comma.
+func Only(sources ...string) (keys string) {
+	for _, source := range Sources {
+		if !slices.Contains(sources, source) {
+			keys += source + ": {enabled: false}, "
+		}
+	}
+	return keys
+}
+
+// Sources are kernelwatch's.
+var Sources = []string{"pressure", "host", "cgroups", "processes", "sockets", "gpu", "oom"}
+
+// Plan says which scrapes count: after WarmUp of them, Windows times Scrapes.
+type Plan struct {
+	WarmUp, Windows, Scrapes int
+	// AtEnd may be nil. It is called while the collector still runs.
+	AtEnd func()
+}
+
+// Measure runs the collector once, and returns the cost of each window.
+func (c Collector) Measure(ctx context.Context, plan Plan) (costs Costs, err error) {
+	r, err := c.start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = r.stop(err) }()
+	_, before, err := r.window(plan.WarmUp)
+	if err != nil {
+		return nil, err
+	}
+	for range plan.Windows {
+		cost, used, err := r.window(plan.Scrapes)
+		if err != nil {
+			return nil, err
+		}
+		cost.CPU, before = (used-before)/time.Duration(plan.Scrapes), used
+		costs = append(costs, cost)
+	}
+	if plan.AtEnd != nil {
+		plan.AtEnd()
+	}
+	return costs, nil
+}
+
+// IdleMemory is the resident bytes of the collector with, for a receiver, one for OTLP that gets nothing.
+func (c Collector) IdleMemory(ctx context.Context) (resident uint64, err error) {
+	const settling = 5 * time.Second
+	c.Receiver = `otlp: {protocols: {grpc: {endpoint: "127.0.0.1:0"}}}`
+	r, err := c.start(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = r.stop(err) }()
+	select {
+	case <-r.ended:
+		return 0, errEnded
+	case <-time.After(settling):
+		status, err := statusOf(r.command.Process.Pid)
+		return status.VmRSS, err
+	}
+}
+
+// A sampled log would hide scrapes, and their time would count for the others.
+const configFormat = `
+receivers:
+  %s
+exporters:
+  %s
+service:
+  telemetry: {metrics: {level: none}, logs: {sampling: {enabled: false}}}
+  pipelines:
+`
+
+func (c Collector) config(exporter string) string {
+	from, _, _ := strings.Cut(c.Receiver, ":")
+	to, _, _ := strings.Cut(exporter, ":")
+	pipeline := fmt.Sprintf("{receivers: [%s], exporters: [%s]}\n", from, to)
+	config := fmt.Sprintf(configFormat, c.Receiver, exporter) + "    metrics: " + pipeline
+	if c.Logs {
+		config += "    logs: " + pipeline
+	}
+	return config
+}
+
+var (
+	errEnded  = errors.New("the collector ended early")
+	debugLine = regexp.MustCompile(`"data points": (\d+)`)
+)
+
+// run is a running Collector.
+type run struct {
+	command *exec.Cmd
+	cancel  context.CancelFunc
+	// batches has the points of each.
+	batches chan int
+	// log may be read once ended is closed.
+	log   strings.Builder
+	ended chan struct{}
+}
+
+func (c Collector) start(ctx context.Context) (_ *run, err error) {
+	r := &run{batches: make(chan int), ended: make(chan struct{})}
+	ctx, r.cancel = context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			r.cancel()
+		}
+	}()
+	onBatch := func(points int) {
+		select {
+		case r.batches <- points:
+		case <-ctx.Done():
+		}
+	}
+	exporter := "debug: {sampling_initial: 1000}"
+	if c.OTLP {
+		address, err := serveOTLP(ctx, onBatch)
+		if err != nil {
+			return nil, err
+		}
+		exporter = fmt.Sprintf("otlp_grpc: {endpoint: %q, tls: {insecure: true}}", address)
+	}
+	r.command = exec.CommandContext(ctx, c.Program, "--config", "yaml:"+c.config(exporter))
+	r.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	output, err := r.command.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.command.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(r.ended)
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			if match := debugLine.FindStringSubmatch(lines.Text()); match != nil {
+				points, _ := strconv.Atoi(match[1])
+				onBatch(points)
+			} else {
+				fmt.Fprintln(&r.log, lines.Text())
+			}
+		}
+	}()
+	return r, nil
+}
+
+// window waits for so many batches. It returns their cost without its CPU, and the CPU time since the start.
+func (r *run) window(scrapes int) (cost Cost, used time.Duration, err error) {
+	const patience = 2 * time.Minute
+	for range scrapes {
+		select {
+		case points := <-r.batches:
+			cost.Points += points
+		case <-r.ended:
+			return cost, 0, errEnded
+		case <-time.After(patience):
+			return cost, 0, errors.New("the collector sends nothing")
+		}
+		if used, err = CPUTimeOf(r.command.Process.Pid); err != nil {
+			return cost, 0, err
+		}
+		status, err := statusOf(r.command.Process.Pid)
+		if err != nil {
+			return cost, 0, err
+		}
+		cost.Resident, cost.Peak = max(cost.Resident, status.VmRSS), status.VmHWM
+	}
+	cost.Points /= scrapes
+	return cost, used, nil
+}
+
+// stop adds the collector's log to a failure.
+func (r *run) stop(failure error) error {
+	r.cancel()
+	<-r.ended
+	_ = r.command.Wait() // it has been killed
+	if failure != nil {
+		return fmt.Errorf("%w; its log:\n%s", failure, &r.log)
+	}
+	return nil
+}

@@ -1,0 +1,33 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+
+	"github.com/kernelwatch/kernelwatch/bench/meter"
+)
+
+// contender gives the cost of one run.
+type contender func(context.Context) (meter.Costs, error)
+
+func (s *session) contender(collector meter.Collector) contender {
+	return func(ctx context.Context) (meter.Costs, error) {
+		return collector.Measure(ctx, meter.Plan{WarmUp: 3, Windows: 1, Scrapes: s.scrapes})
+	}
+}
+
+// inTurns repeats the contenders in turns, so that a change in the machine's speed hits all alike.
+func (s *session) inTurns(ctx context.Context, contenders ...contender) ([]meter.Costs, error) {
+	costs := make([]meter.Costs, len(contenders))
+	for range s.repeats {
+		for i, run := range contenders {
+			cost, err := run(ctx)
+			if err != nil {
+				return nil, err
+			}
+			costs[i] = append(costs[i], cost...)
+		}
+	}
+	return costs, nil
+}

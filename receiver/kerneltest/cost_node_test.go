@@ -1,0 +1,67 @@
+//go:build linux && kernels && bench
+
+package kerneltest
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kernelwatch/kernelwatch/bench/meter"
+	"github.com/kernelwatch/kernelwatch/internal/vmtest"
+)
+
+func TestCostOfNode(t *testing.T) {
+	measureIn(t, fullNodeGuest, func(t *testing.T, machine vmtest.Machine) {
+		logFigures(t, meter.Figure{Name: "series", Unit: meter.Series, Values: []float64{float64(seriesIn(fillNode(t, machine)))}})
+		measure := func(name, keys string) {
+			collector := collectorWith(keys)
+			collector.Logs = true
+			logFigures(t, costsOf(t, collector, windowsOf(3)).CPU(name))
+		}
+		measure("all sources", "")
+		for _, source := range meter.Sources {
+			if source != "gpu" {
+				measure(source+" alone", meter.Only(source))
+			}
+		}
+	})
+}
+
+func TestCostOfMemory(t *testing.T) {
+	measureIn(t, vmtest.Guest{Modules: diagModules, MemoryMiB: 2048}, func(t *testing.T, machine vmtest.Machine) {
+		populate(t, machine, "/system.slice", 200, 2000)
+		collector := collectorWith("")
+		collector.OTLP, collector.Logs = true, true
+		idle, err := collector.IdleMemory(t.Context())
+		require.NoError(t, err)
+		// Each history has filled its window by the end of the warm-up.
+		plan := meter.Plan{WarmUp: 7, Windows: repeats(), Scrapes: 6, AtEnd: func() { logFigures(t, mebibytes("BPF maps", bytesOfMaps(t))) }}
+		costs := costsOf(t, collector, plan)
+		logFigures(t, mebibytes("without kernelwatch", idle), costs.AddedMemory("added", idle), costs.AddedPeak("added at the peak", idle), costs.CPU("CPU"))
+	})
+}
+
+func mebibytes(name string, bytes uint64) meter.Figure {
+	return meter.Figure{Name: name, Unit: meter.Mebibytes, Values: []float64{float64(bytes) / mib}}
+}
+
+// bytesOfMaps is the kernel's own account of all maps in the guest.
+func bytesOfMaps(t *testing.T) (total uint64) {
+	id, err := ebpf.MapGetNextID(0)
+	require.NoError(t, err, "there must be a map")
+	for ; !errors.Is(err, os.ErrNotExist); id, err = ebpf.MapGetNextID(id) {
+		require.NoError(t, err)
+		opened, err := ebpf.NewMapFromID(id)
+		require.NoError(t, err)
+		info, err := opened.Info()
+		require.NoError(t, errors.Join(err, opened.Close()))
+		size, known := info.Memlock()
+		require.True(t, known)
+		total += size
+	}
+	return total
+}
