@@ -241,6 +241,18 @@ struct sched_info {
 	__u64 run_delay;
 };
 
+struct ns_common {
+	unsigned int inum;
+};
+
+struct net {
+	struct ns_common ns;
+};
+
+struct nsproxy {
+	struct net *net_ns;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int __state;
@@ -265,6 +277,7 @@ struct task_struct {
 	const struct cred *real_cred;
 	const struct cred *cred;
 	char comm[TASK_COMM_LEN];
+	struct nsproxy *nsproxy;
 	struct signal_struct *signal;
 	__u64 self_exec_id;
 	struct reclaim_state *reclaim_state;

@@ -49,6 +49,7 @@ struct process_record {
 
 	__u32 parent_pid;
 	__u32 uid;
+	__u32 network; // the inode of its namespace, or 0 once the main thread has exited
 	__u32 threads;
 	__u32 state;
 	__u32 policy;
@@ -76,11 +77,13 @@ struct exit_record {
 	bool path_complete;
 };
 
-// Only the used part of the path goes on the ring buffer: the names of the
-// cgroup and its ancestors, each ended by NUL.
+// Only the part of the path that write_path has used goes on the ring buffer.
 struct exit_report {
 	struct exit_record record;
-	char path[2 * PATH_MAX]; // the verifier must see room for one more name
+	char path[2 * PATH_MAX];
+	// Exits come in runs from one cgroup, so the last path is kept. This is its id, or 0.
+	__u64 path_of;
+	__u64 path_size;
 };
 
 struct {
@@ -175,6 +178,7 @@ static __always_inline void read_present(struct process_record *record, struct t
 	record->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
 	record->parent_pid = task->real_parent->tgid;
 	record->threads = task->signal->nr_threads;
+	record->network = task->group_leader->nsproxy->net_ns->ns.inum;
 	record->policy = task->policy;
 	record->priority = task->prio;
 	record->static_priority = task->static_prio;
@@ -230,27 +234,6 @@ int read_task(struct bpf_iter__task *ctx)
 	return 0;
 }
 
-static __always_inline __u64 write_path(struct exit_report *report, struct cgroup *cgroup)
-{
-	__u64 size = 0;
-
-	for (int height = 0; height <= MAX_CGROUP_DEPTH && size < PATH_MAX; height++) {
-		struct cgroup *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
-		long name_size;
-
-		if (!parent) {
-			report->record.path_complete = true;
-			break;
-		}
-		name_size = bpf_probe_read_kernel_str(report->path + size, PATH_MAX, BPF_CORE_READ(cgroup, kn, name));
-		if (name_size <= 0)
-			break;
-		size += name_size;
-		cgroup = parent;
-	}
-	return size;
-}
-
 // At sched_process_exit a short command's CPU time lacks up to a tick, which can
 // be all of it, and Linux 7.3 skips that hook when it is preempted. This one runs
 // once the process has been reaped, exactly once, and cannot be preempted.
@@ -261,7 +244,8 @@ int on_free(__u64 *args)
 	struct exit_report *report;
 	struct ending *ending;
 	struct process_id id;
-	__u64 size, wake;
+	struct cgroup *cgroup;
+	__u64 cgroup_id, size, wake;
 	__u32 zero = 0;
 
 	if (task->pid != task->tgid)
@@ -281,7 +265,16 @@ int on_free(__u64 *args)
 		report->record.ending = *ending;
 		bpf_map_delete_elem(&endings, &id);
 	}
-	size = sizeof(report->record) + write_path(report, cgroup_of(task));
+	cgroup = cgroup_of(task);
+	cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+	if (!cgroup_id || cgroup_id != report->path_of) {
+		struct path_walk walk = write_path(report->path, cgroup, 0);
+
+		report->path_of = walk.complete ? cgroup_id : 0;
+		report->path_size = walk.size;
+	}
+	report->record.path_complete = report->path_of;
+	size = sizeof(report->record) + report->path_size;
 	// Waking Go for each exit would cost more than all the rest.
 	wake = bpf_ringbuf_query(&exits, BPF_RB_AVAIL_DATA) < EXITS_SIZE / 8 ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP;
 	if (size > sizeof(*report) || bpf_ringbuf_output(&exits, report, size, wake))

@@ -53,6 +53,41 @@ static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
 	return !memory || BPF_CORE_READ(memory, root) == BPF_CORE_READ(unified, root) ? unified : memory;
 }
 
+struct path_walk {
+	__u64 size;
+	struct cgroup *found;
+	__u32 found_height;
+	bool complete;
+};
+
+// write_path writes the names of a cgroup and its ancestors, each ended by NUL. On the
+// way it looks for the one with wanted_id, unless that is 0. The verifier must see
+// room for one more name, so path needs twice PATH_MAX.
+static __always_inline struct path_walk write_path(char *path, struct cgroup *cgroup, __u64 wanted_id)
+{
+	struct path_walk walk = {};
+
+	for (__u32 height = 0; height <= MAX_CGROUP_DEPTH && walk.size < PATH_MAX; height++) {
+		struct cgroup *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
+		long name_size;
+
+		if (wanted_id && BPF_CORE_READ(cgroup, kn, id) == wanted_id) {
+			walk.found = cgroup;
+			walk.found_height = height;
+		}
+		if (!parent) {
+			walk.complete = true;
+			break;
+		}
+		name_size = bpf_probe_read_kernel_str(path + walk.size, PATH_MAX, BPF_CORE_READ(cgroup, kn, name));
+		if (name_size <= 0)
+			break;
+		walk.size += name_size;
+		cgroup = parent;
+	}
+	return walk;
+}
+
 // resident_pages can be negative, since each CPU holds back a part of the count.
 #define resident_pages(mm, kind)                                                                      \
 	(bpf_core_field_exists(((struct mm_struct___before_6_2 *)0)->rss_stat.count) ?                \

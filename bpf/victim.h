@@ -56,11 +56,10 @@ struct kill_event {
 	struct host_memory host_memory;
 };
 
-// On the ring buffer, only the used part of the path follows the event: the
-// names of the victim's cgroup and its ancestors, each ended by NUL.
+// Only the part of the path that write_path has used goes on the ring buffer.
 struct kill_report {
 	struct kill_event event;
-	char path[2 * PATH_MAX]; // the verifier must see room for one more name
+	char path[2 * PATH_MAX];
 };
 
 // thread_with_memory looks past a main thread that has exited.
@@ -119,38 +118,21 @@ static __always_inline __u64 describe_cgroup(struct kill_report *report, struct 
 					     struct mem_cgroup **found)
 {
 	struct kill_event *event = &report->event;
-	struct cgroup *cgroup = cgroup_of(thread);
-	struct cgroup *domain_cgroup = NULL;
-	__u64 size = 0;
+	struct path_walk walk = write_path(report->path, cgroup_of(thread), domain);
+	struct cgroup *domain_cgroup = walk.found;
 
-	for (__u32 height = 0; height <= MAX_CGROUP_DEPTH && size < PATH_MAX; height++) {
-		struct cgroup *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
-		long name_size;
-
-		if (BPF_CORE_READ(cgroup, kn, id) == domain) {
-			domain_cgroup = cgroup;
-			event->domain_height = height;
-		}
-		if (!parent) {
-			event->path_complete = true;
-			break;
-		}
-		name_size = bpf_probe_read_kernel_str(report->path + size, PATH_MAX, BPF_CORE_READ(cgroup, kn, name));
-		if (name_size <= 0)
-			break;
-		size += name_size;
-		cgroup = parent;
-	}
+	event->path_complete = walk.complete;
 	if (domain_cgroup) {
 		struct mem_cgroup *memcg = (void *)memory_css(__builtin_preserve_access_index(&domain_cgroup->subsys[0]));
 
 		event->domain = domain;
+		event->domain_height = walk.found_height;
 		event->usage_pages = BPF_CORE_READ(memcg, memory.usage.counter);
 		event->limit_pages = BPF_CORE_READ(memcg, memory.max);
 		event->peak_pages = BPF_CORE_READ(memcg, memory.watermark);
 		*found = memcg;
 	}
-	return size;
+	return walk.size;
 }
 
 // oom_group_of returns the topmost cgroup above task that has memory.oom.group set, or 0.

@@ -32,9 +32,11 @@ type tasksExitRecord struct {
 }
 
 type tasksExitReport struct {
-	_      structs.HostLayout
-	Record tasksExitRecord
-	Path   [8192]int8
+	_        structs.HostLayout
+	Record   tasksExitRecord
+	Path     [8192]int8
+	PathOf   uint64
+	PathSize uint64
 }
 
 type tasksProcessId struct {
@@ -58,6 +60,7 @@ type tasksProcessRecord struct {
 	ShownSystemNs     uint64
 	ParentPid         uint32
 	Uid               uint32
+	Network           uint32
 	Threads           uint32
 	State             uint32
 	Policy            uint32
@@ -68,7 +71,7 @@ type tasksProcessRecord struct {
 	KernelThread      bool
 	HasIo             bool
 	HasRunQueue       bool
-	_                 [5]byte
+	_                 [1]byte
 }
 
 type tasksThreadRecord struct {
