@@ -25,9 +25,9 @@ func recordWith[A any](point func(pcommon.Timestamp, int64, A), now pcommon.Time
 	}
 }
 
-// emit ends the points recorded so far as those of resource, counted from since.
+// emit ends the points recorded so far as those of resource, counted from since. It empties resource.
 func emit(builder *metadata.MetricsBuilder, resource pcommon.Resource, since time.Time) {
-	builder.EmitForResource(metadata.WithResource(resource), metadata.WithStartTimeOverride(timestamp(since)))
+	builder.EmitForResource(metadata.WithMovedResource(resource), metadata.WithStartTimeOverride(timestamp(since)))
 }
 
 // oneIf is the value of a status metric.

@@ -125,6 +125,7 @@ func (s *scraper) settle(delivered bool) {
 }
 
 func (s *scraper) close(ctx context.Context) {
+	s.view.tree.Close()
 	for _, source := range s.sources {
 		if holder, ok := source.source.(closer); ok {
 			holder.close(ctx)

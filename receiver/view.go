@@ -37,7 +37,7 @@ func newView(shared *instance) *view {
 	v := &view{
 		shared:    shared,
 		resources: newResources(shared),
-		tree:      cgroup.NewTree(shared.host, cgroup.Scope{Filter: filter, MaxDepth: config.Cgroups.MaxDepth, Limit: config.Cgroups.Limit}),
+		tree:      cgroup.NewTree(shared.host, cgroup.Scope{Filter: filter, MaxDepth: config.Cgroups.MaxDepth, Limit: config.Cgroups.Limit, HoldFiles: true}),
 		processes: process.NewTable(shared.host, shared.processes.tableOptions()),
 	}
 	v.census = newCensus(v)

@@ -32,7 +32,7 @@ func ParseMemoryStat(data []byte) (MemoryStat, error) {
 	var s MemoryStat
 	var faults Count
 	var kernelParts [5]Count
-	isV1 := bytes.Contains(data, []byte("total_rss "))
+	isV1 := !bytes.HasPrefix(data, []byte("anon ")) && bytes.Contains(data, []byte("total_rss "))
 	err := parseKeys(data, func(key []byte) *Count {
 		key, isTotal := bytes.CutPrefix(key, []byte("total_"))
 		if isTotal != isV1 {

@@ -36,6 +36,17 @@ func readFile[T any](r *filesReader, neededFor Files, name string, parse func([]
 // read fills in group from each hierarchy that has its path.
 func (r *filesReader) read(group *Cgroup) {
 	r.in(r.mounts.unified, group, r.readV2)
+	r.readV1(group)
+}
+
+// readThrough is read for a cgroup whose directory on v2 is open already.
+func (r *filesReader) readThrough(unified kernelfile.Dir, group *Cgroup) {
+	r.dir = unified
+	r.readV2(group)
+	r.readV1(group)
+}
+
+func (r *filesReader) readV1(group *Cgroup) {
 	r.in(r.mounts.memory, group, r.readMemoryV1)
 	r.in(r.mounts.cpu, group, r.readCPUV1)
 	r.in(r.mounts.blkio, group, r.readBlkio)
@@ -93,13 +104,15 @@ func (r *filesReader) readMemoryV2(memory *Memory) {
 	readFile(r, SwapMax, "memory.swap.max", parseLimit, &memory.SwapLimit)
 }
 
+var pressureFiles = [...]string{psi.CPU: "cpu.pressure", psi.Memory: "memory.pressure", psi.IO: "io.pressure", psi.IRQ: "irq.pressure"}
+
 func (r *filesReader) readPressure(group *Cgroup) {
 	for i, selected := range r.selection.Pressure {
 		if !selected {
 			continue
 		}
 		resource := psi.Resource(i)
-		pressure, err := kernelfile.Parse(r.reader, r.dir, resource.String()+".pressure", psi.Parse)
+		pressure, err := kernelfile.Parse(r.reader, r.dir, pressureFiles[resource], psi.Parse)
 		if r.pressureProblems.Check(psi.Excuse(resource, err)) {
 			group.Pressure[resource] = pressure
 		}

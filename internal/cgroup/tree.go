@@ -4,15 +4,20 @@ package cgroup
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
 	"math"
+	"os"
 	"path"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
+	"github.com/kernelwatch/kernelwatch/internal/psi"
 )
 
 // Scope says which cgroups a Tree reports.
@@ -24,6 +29,8 @@ type Scope struct {
 	Limit int
 	// KeepEmpty also reports those with no process below them.
 	KeepEmpty bool
+	// HoldFiles keeps some files of v2 open between scans, for a Tree that is scanned often. It must then be closed.
+	HoldFiles bool
 }
 
 func (s *Scope) withinDepth(path string) bool {
@@ -42,6 +49,8 @@ type Tree struct {
 	// lastScan is when known was made. It may lack cgroups whose id is below missedBelow: ids only rise.
 	lastScan    time.Time
 	missedBelow uint64
+	// roomForFiles is how many more the nodes may hold.
+	roomForFiles int
 }
 
 // node is one cgroup, from its creation to its removal.
@@ -55,6 +64,7 @@ type node struct {
 	ownEvents, subtreeEvents eventsV1
 	// These say whether its own files could be read in this scan.
 	knowsLimitHits, knowsKills bool
+	held                       kernelfile.Held
 }
 
 type eventsV1 struct {
@@ -77,40 +87,47 @@ type Snapshot struct {
 
 // NewTree returns a Tree of the cgroups of h.
 func NewTree(h *host.Host, scope Scope) *Tree {
-	return &Tree{host: h, scope: scope, missedBelow: math.MaxUint64}
+	t := &Tree{host: h, scope: scope, missedBelow: math.MaxUint64}
+	// In a copied tree a file can be replaced, and the old one would still be read.
+	if scope.HoldFiles && h.Live {
+		var descriptors syscall.Rlimit
+		_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) // it cannot fail
+		t.roomForFiles = int(min(descriptors.Cur/8, maxHeldFiles))
+	}
+	return t
+}
+
+// maxHeldFiles bounds the kernel's memory: it keeps a page of buffer for each.
+const maxHeldFiles = 2048
+
+// Close releases the files that are held.
+func (t *Tree) Close() {
+	for _, n := range t.known {
+		n.held.Release()
+	}
 }
 
 // Scan reads the selected files of each cgroup. It fails only if there is no hierarchy.
 func (t *Tree) Scan(now time.Time, selection Selection) (Snapshot, error) {
 	if !t.mounts.stillMounted() {
 		var err error
+		t.Close()
 		if t.mounts, err = FindMounts(t.host); err != nil {
 			return Snapshot{}, err
 		}
 	}
-	files := filesReader{reader: &t.reader, mounts: &t.mounts, selection: selection}
-	nodes, missing := t.list(now, &files)
-
-	snapshot := Snapshot{Version: t.mounts.Version(), Cgroups: make([]Cgroup, 0, min(len(nodes), t.scope.Limit)), Exists: make(map[uint64]bool, len(nodes))}
-	for _, n := range nodes {
-		snapshot.Exists[n.id] = true
-		if !t.reports(n, &files) {
-			continue
-		}
-		if len(snapshot.Cgroups) == t.scope.Limit {
-			snapshot.Dropped++
-			continue
-		}
-		snapshot.Cgroups = append(snapshot.Cgroups, Cgroup{Path: n.path, ID: n.id, Since: n.since})
-		group := &snapshot.Cgroups[len(snapshot.Cgroups)-1]
-		files.read(group)
-		if n.knowsLimitHits {
-			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"max", n.subtreeEvents.limitHits})
-		}
-		if n.knowsKills {
-			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"oom_kill", n.subtreeEvents.kills})
-		}
+	// Most kernels do not time interrupts, and each cgroup would be asked in vain.
+	if selection.Pressure[psi.IRQ] && t.host.Live {
+		_, err := os.Stat(t.host.Path("proc/pressure/irq"))
+		selection.Pressure[psi.IRQ] = !errors.Is(err, fs.ErrNotExist)
 	}
+	files := filesReader{reader: &t.reader, mounts: &t.mounts, selection: selection}
+	snapshot := Snapshot{Version: t.mounts.Version(), Cgroups: make([]Cgroup, 0, min(len(t.known), t.scope.Limit)), Exists: make(map[uint64]bool, len(t.known))}
+	scan := t.scanV2
+	if t.isV1() {
+		scan = t.scanV1
+	}
+	nodes, missing := scan(now, &files, &snapshot)
 	if missing == nil && snapshot.Dropped > 0 {
 		missing = health.Errorf(health.Limit, "there are more than %d cgroups, so the deepest are left out; raise cgroups.limit", t.scope.Limit)
 	}
@@ -130,26 +147,74 @@ func (t *Tree) isV1() bool {
 	return t.mounts.memory.dir != ""
 }
 
-// list finds the cgroups, level by level, and which of them have processes.
-func (t *Tree) list(now time.Time, files *filesReader) (nodes []*node, missing error) {
-	known := make(map[string]*node, len(t.known))
-	w := walker{reader: &t.reader, hierarchy: t.mounts.primary(), visit: func(path string, id uint64, dir kernelfile.Dir) {
-		n := t.nodeOf(path, id)
-		known[path], nodes = n, append(nodes, n)
-		files.dir = dir
-		if t.isV1() {
-			n.addEventsV1(files, known)
-		} else if populated, err := kernelfile.Parse(&t.reader, dir, "cgroup.events", parsePopulated); err != nil || populated {
+// scanV2 reads each cgroup as the walk comes by, through the directory that gave its id.
+func (t *Tree) scanV2(now time.Time, files *filesReader, snapshot *Snapshot) ([]*node, error) {
+	enter := func(path string) bool { return t.scope.withinDepth(path) && t.scope.Filter.leadsThrough(path) }
+	return t.list(now, enter, func(n *node, dir kernelfile.Dir, _ map[string]*node) {
+		if populated, err := kernelfile.Parse(&t.reader, dir, "cgroup.events", parsePopulated); err != nil || populated {
 			n.populated = true // the root has no such file
 		}
-	}}
-	// On v1 even a cgroup that is not reported tells something about its ancestors.
-	if !t.isV1() {
-		w.enter = func(path string) bool { return t.scope.withinDepth(path) && t.scope.Filter.leadsThrough(path) }
+		if group := t.admit(n, files, snapshot); group != nil {
+			n.held.Room = &t.roomForFiles
+			files.readThrough(dir.Holding(&n.held), group)
+		} else {
+			n.held.Release()
+		}
+	})
+}
+
+// scanV1 first looks at all: there even a cgroup that is not reported tells something about its ancestors.
+func (t *Tree) scanV1(now time.Time, files *filesReader, snapshot *Snapshot) ([]*node, error) {
+	nodes, missing := t.list(now, nil, func(n *node, dir kernelfile.Dir, byPath map[string]*node) {
+		files.dir = dir
+		n.addEventsV1(files, byPath)
+	})
+	if !t.scope.KeepEmpty {
+		t.findProcessesV1(nodes, t.known)
 	}
+	for _, n := range nodes {
+		group := t.admit(n, files, snapshot)
+		if group == nil {
+			continue
+		}
+		files.read(group)
+		if n.knowsLimitHits {
+			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"max", n.subtreeEvents.limitHits})
+		}
+		if n.knowsKills {
+			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"oom_kill", n.subtreeEvents.kills})
+		}
+	}
+	return nodes, missing
+}
+
+// admit returns n's place in the snapshot, or nil if it is left out.
+func (t *Tree) admit(n *node, files *filesReader, snapshot *Snapshot) *Cgroup {
+	snapshot.Exists[n.id] = true
+	if !t.reports(n, files) {
+		return nil
+	}
+	if len(snapshot.Cgroups) == t.scope.Limit {
+		snapshot.Dropped++
+		return nil
+	}
+	snapshot.Cgroups = append(snapshot.Cgroups, Cgroup{Path: n.path, ID: n.id, Since: n.since})
+	return &snapshot.Cgroups[len(snapshot.Cgroups)-1]
+}
+
+// list visits the cgroups level by level, and forgets those that are gone. enter is the walker's.
+func (t *Tree) list(now time.Time, enter func(string) bool, visit func(n *node, dir kernelfile.Dir, byPath map[string]*node)) (nodes []*node, missing error) {
+	known := make(map[string]*node, len(t.known))
+	w := walker{reader: &t.reader, hierarchy: t.mounts.primary(), enter: enter, visit: func(path string, id uint64, dir kernelfile.Dir) {
+		n := t.nodeOf(path, id)
+		known[path], nodes = n, append(nodes, n)
+		visit(n, dir, known)
+	}}
 	missing = w.walk(w.hierarchy.top)
-	if t.isV1() && !t.scope.KeepEmpty {
-		t.findProcessesV1(nodes, known)
+	for path, n := range t.known {
+		if known[path] != n {
+			n.held.Release()
+		}
 	}
 	t.known, t.lastScan, t.missedBelow = known, now, 0
 	if len(nodes) == 0 {

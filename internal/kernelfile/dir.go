@@ -15,11 +15,14 @@ import (
 type Dir struct {
 	fd   int
 	path string
+	// held may be nil.
+	held *Held
 }
 
 // OpenDir opens the directory at path.
 func OpenDir(path string) (Dir, error) {
-	return Dir{fd: unix.AT_FDCWD}.OpenDir(path)
+	fd, err := Dir{fd: unix.AT_FDCWD}.open(path, unix.O_DIRECTORY)
+	return Dir{fd: fd, path: path}, err
 }
 
 // OpenDir opens a directory below d.
@@ -72,7 +75,7 @@ func (d Dir) pathError(op, name string, err error) error {
 
 func uninterrupted(call func() (int, error)) (int, error) {
 	for {
-		if n, err := call(); !errors.Is(err, unix.EINTR) {
+		if n, err := call(); err == nil || !errors.Is(err, unix.EINTR) {
 			return n, err
 		}
 	}

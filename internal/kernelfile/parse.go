@@ -55,12 +55,29 @@ func notANumber(field []byte) error {
 func Pairs(data []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		for line := range bytes.Lines(data) {
-			end := bytes.IndexAny(line, " \t")
-			if end > 0 && !yield(bytes.TrimSuffix(line[:end], []byte(":")), bytes.TrimSpace(line[end:])) {
+			end := firstBlank(line)
+			if end <= 0 {
+				continue
+			}
+			key := line[:end]
+			if key[end-1] == ':' {
+				key = key[:end-1]
+			}
+			if !yield(key, bytes.TrimSpace(line[end+1:])) {
 				return
 			}
 		}
 	}
+}
+
+// firstBlank is bytes.IndexAny, which on lines this short spends its time preparing.
+func firstBlank(text []byte) int {
+	for i, c := range text {
+		if c <= ' ' && (c == ' ' || c == '\t') {
+			return i
+		}
+	}
+	return -1
 }
 
 // Lookup returns the first number on the line of Pairs that has the given key.
@@ -78,7 +95,7 @@ func LookupAll(data []byte, keys []string, values []uint64) (err error) {
 			if string(name) != key || missing&(1<<i) == 0 {
 				continue
 			}
-			if end := bytes.IndexAny(value, " \t"); end >= 0 {
+			if end := firstBlank(value); end >= 0 {
 				value = value[:end]
 			}
 			if values[i], err = ParseUint(value); err != nil {

@@ -35,15 +35,10 @@ func (r *Reader) space() []byte {
 // until it returns, and its errors count as malformed.
 func Parse[T any](r *Reader, dir Dir, name string, parse func([]byte) (T, error)) (T, error) {
 	var none T
-	fd, err := dir.open(name, 0)
+	buffer := r.space()
+	size, err := dir.read(name, buffer)
 	if err != nil {
 		return none, err
-	}
-	buffer := r.space()
-	size, err := uninterrupted(func() (int, error) { return unix.Read(fd, buffer) })
-	_ = unix.Close(fd)
-	if err != nil {
-		return none, dir.pathError("read", name, err)
 	}
 	if size == len(buffer) {
 		return none, health.Errorf(health.Malformed, "%s is larger than %d bytes", path.Join(dir.path, name), size-1)
@@ -53,6 +48,24 @@ func Parse[T any](r *Reader, dir Dir, name string, parse func([]byte) (T, error)
 		return none, health.Errorf(health.Malformed, "parse %s: %w", path.Join(dir.path, name), err)
 	}
 	return value, nil
+}
+
+func (d Dir) read(name string, buffer []byte) (int, error) {
+	if size, ok := d.reread(name, buffer); ok {
+		return size, nil
+	}
+	fd, err := d.open(name, 0)
+	if err != nil {
+		return 0, err
+	}
+	size, err := uninterrupted(func() (int, error) { return unix.Read(fd, buffer) })
+	if err != nil || !d.hold(name, fd) {
+		_ = unix.Close(fd)
+	}
+	if err != nil {
+		return 0, d.pathError("read", name, err)
+	}
+	return size, nil
 }
 
 // IsEmpty reports whether the file at path can be read, and has nothing in it.

@@ -82,7 +82,7 @@ func Parse(data []byte) (Pressure, error) {
 func parseLine(fields []byte) (Line, error) {
 	var line Line
 	var found [4]bool
-	for field := range bytes.FieldsSeq(fields) {
+	for field := range bytes.SplitSeq(fields, []byte(" ")) {
 		key, value, _ := bytes.Cut(field, []byte("="))
 		var err error
 		switch string(key) {
@@ -110,6 +110,9 @@ func parseLine(fields []byte) (Line, error) {
 }
 
 func parsePercentage(field []byte) (float64, error) {
+	if string(field) == "0.00" { // nearly all are
+		return 0, nil
+	}
 	value, err := strconv.ParseFloat(string(field), 64)
 	if err == nil && value >= 0 && value <= 100 {
 		return value, nil
