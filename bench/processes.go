@@ -39,7 +39,7 @@ func (s *session) processesOverOTLP(ctx context.Context) error {
 	peer, bpf, procfs, err := s.sameMetrics(ctx, true)
 	if err == nil {
 		s.show("2,000 idle processes, four metrics for each, over OTLP: CPU for a scrape", peer, bpf, procfs)
-		fmt.Fprintf(s.out, "That is 1/%.1f with bpf and 1/%.1f with procfs. There is no target.\n", peer.Median()/bpf.Median(), peer.Median()/procfs.Median())
+		fmt.Fprintf(&s.out, "That is 1/%.1f with bpf and 1/%.1f with procfs. There is no target.\n", peer.Median()/bpf.Median(), peer.Median()/procfs.Median())
 	}
 	return err
 }
@@ -78,7 +78,8 @@ func (s *session) defaults(ctx context.Context) error {
 		running.Go(func() {
 			// hostmetrics waits a second before its first scrape.
 			time.Sleep(interval*time.Duration(i)/time.Duration(len(runs)) + time.Duration(i%2)*time.Second)
-			costs[i], failures[i] = collector.Measure(ctx, meter.Plan{WarmUp: 2, Windows: 1, Scrapes: s.scrapes})
+			// The warm-up outlasts the search for the owners of the sockets that the later runs have opened.
+			costs[i], failures[i] = collector.Measure(ctx, meter.Plan{WarmUp: 4, Windows: 1, Scrapes: s.scrapes})
 		})
 	}
 	running.Wait()

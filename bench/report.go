@@ -7,15 +7,16 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/kernelwatch/kernelwatch/bench/meter"
 )
 
-// report prints each row's figures as they come, and the verdicts at the end.
+// report gathers one row's figures and verdicts.
 type report struct {
-	out      io.Writer
+	out      strings.Builder
 	row      string
 	verdicts []verdict
 }
@@ -27,20 +28,20 @@ type verdict struct {
 
 func (r *report) begin(row string) {
 	r.row = row
-	fmt.Fprintf(r.out, "== %s\n", row)
+	fmt.Fprintf(&r.out, "== %s\n", row)
 }
 
 func (r *report) end(took time.Duration, failure error) {
 	if failure != nil {
-		fmt.Fprintln(r.out, "Failed:", failure)
+		fmt.Fprintln(&r.out, "Failed:", failure)
 		r.judge("the measurement", "failed", "", false)
 	}
-	fmt.Fprintf(r.out, "(%v)\n\n", took.Round(time.Second))
+	fmt.Fprintf(&r.out, "(%v)\n\n", took.Round(time.Second))
 }
 
 func (r *report) show(work string, figures ...meter.Figure) {
-	fmt.Fprintln(r.out, work)
-	table := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(&r.out, work)
+	table := tabwriter.NewWriter(&r.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\tmedian\trange\tpoints")
 	for _, f := range figures {
 		fmt.Fprintf(table, "%s\t%s %s\t%s to %s\t", f.Name, rounded(f.Median()), f.Unit, rounded(slices.Min(f.Values)), rounded(slices.Max(f.Values)))
@@ -86,11 +87,11 @@ func (r *report) under(f meter.Figure, limit float64) {
 }
 
 // summarise reports whether all targets were met.
-func (r *report) summarise() bool {
-	fmt.Fprintln(r.out, "== summary")
-	table := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
+func summarise(out io.Writer, verdicts []verdict) bool {
+	fmt.Fprintln(out, "== summary")
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	missed := 0
-	for _, v := range r.verdicts {
+	for _, v := range verdicts {
 		word := "met"
 		if !v.met {
 			word = "MISSED"
@@ -99,6 +100,6 @@ func (r *report) summarise() bool {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", word, v.row, v.what, v.measured, v.target)
 	}
 	_ = table.Flush()
-	fmt.Fprintf(r.out, "%d met, %d missed\n", len(r.verdicts)-missed, missed)
+	fmt.Fprintf(out, "%d met, %d missed\n", len(verdicts)-missed, missed)
 	return missed == 0
 }

@@ -15,10 +15,10 @@ import (
 func TestVerdicts(t *testing.T) {
 	of := func(values ...float64) meter.Figure { return meter.Figure{Values: values} }
 	passes := func(judge func(*report)) bool {
-		r := &report{out: io.Discard}
+		r := new(report)
 		judge(r)
 		r.under(of(1), 2) // a later success hides nothing
-		return r.summarise()
+		return summarise(io.Discard, r.verdicts)
 	}
 	assert.True(t, passes(func(r *report) { r.fraction(of(90, 4, 1), of(100), 25) }))
 	assert.False(t, passes(func(r *report) { r.fraction(of(4.1), of(100), 25) }))

@@ -44,7 +44,7 @@ var Sources = []string{"pressure", "host", "cgroups", "processes", "sockets", "g
 type Plan struct {
 	WarmUp, Windows, Scrapes int
 	// AtEnd may be nil. It is called while the collector still runs.
-	AtEnd func()
+	AtEnd func(pid int)
 }
 
 // Measure runs the collector once, and returns the cost of each window.
@@ -67,26 +67,25 @@ func (c Collector) Measure(ctx context.Context, plan Plan) (costs Costs, err err
 		costs = append(costs, cost)
 	}
 	if plan.AtEnd != nil {
-		plan.AtEnd()
+		plan.AtEnd(r.command.Process.Pid)
 	}
 	return costs, nil
 }
 
-// IdleMemory is the resident bytes of the collector with, for a receiver, one for OTLP that gets nothing.
-func (c Collector) IdleMemory(ctx context.Context) (resident uint64, err error) {
+// IdleMemory is that of the collector with, for a receiver, one for OTLP that gets nothing.
+func (c Collector) IdleMemory(ctx context.Context) (_ Memory, err error) {
 	const settling = 5 * time.Second
 	c.Receiver = `otlp: {protocols: {grpc: {endpoint: "127.0.0.1:0"}}}`
 	r, err := c.start(ctx)
 	if err != nil {
-		return 0, err
+		return Memory{}, err
 	}
 	defer func() { err = r.stop(err) }()
 	select {
 	case <-r.ended:
-		return 0, errEnded
+		return Memory{}, errEnded
 	case <-time.After(settling):
-		status, err := statusOf(r.command.Process.Pid)
-		return status.VmRSS, err
+		return memoryOf(r.command.Process.Pid)
 	}
 }
 
@@ -188,11 +187,13 @@ func (r *run) window(scrapes int) (cost Cost, used time.Duration, err error) {
 		if used, err = CPUTimeOf(r.command.Process.Pid); err != nil {
 			return cost, 0, err
 		}
-		status, err := statusOf(r.command.Process.Pid)
+		memory, err := memoryOf(r.command.Process.Pid)
 		if err != nil {
 			return cost, 0, err
 		}
-		cost.Resident, cost.Peak = max(cost.Resident, status.VmRSS), status.VmHWM
+		if memory.Resident >= cost.Memory.Resident {
+			cost.Memory = memory
+		}
 	}
 	cost.Points /= scrapes
 	return cost, used, nil

@@ -14,8 +14,13 @@ type Cost struct {
 	// CPU and Points are means for one scrape. CPU is user and system time, with all that runs in between.
 	CPU    time.Duration
 	Points int
-	// Resident is the most that it had as a batch arrived, and Peak the most since its start, in bytes.
-	Resident, Peak uint64
+	// Memory is from the batch at which most was resident.
+	Memory Memory
+}
+
+// Memory is a process's, in bytes. Anonymous is a part of Resident, and Peak its highest since the start.
+type Memory struct {
+	Resident, Anonymous, Peak uint64
 }
 
 // Costs are repeats of one measurement.
@@ -28,14 +33,14 @@ func (cs Costs) CPU(name string) Figure {
 	return f
 }
 
-// AddedMemory is the resident memory beyond so many bytes.
-func (cs Costs) AddedMemory(name string, idle uint64) Figure {
-	return cs.figure(name, Mebibytes, func(c Cost) float64 { return (float64(c.Resident) - float64(idle)) / (1 << 20) })
+// AddedMemory is the resident memory beyond idle's.
+func (cs Costs) AddedMemory(name string, idle Memory) Figure {
+	return cs.Added(name, idle, func(m Memory) uint64 { return m.Resident })
 }
 
-// AddedPeak is AddedMemory for the peak.
-func (cs Costs) AddedPeak(name string, idle uint64) Figure {
-	return cs.figure(name, Mebibytes, func(c Cost) float64 { return (float64(c.Peak) - float64(idle)) / (1 << 20) })
+// Added is AddedMemory for any part.
+func (cs Costs) Added(name string, idle Memory, part func(Memory) uint64) Figure {
+	return cs.figure(name, Mebibytes, func(c Cost) float64 { return (float64(part(c.Memory)) - float64(part(idle))) / (1 << 20) })
 }
 
 func (cs Costs) figure(name, unit string, value func(Cost) float64) Figure {
@@ -54,10 +59,11 @@ func CPUTimeOf(pid int) (time.Duration, error) {
 	return time.Duration(used.Nano()), err
 }
 
-func statusOf(pid int) (procfs.ProcStatus, error) {
+func memoryOf(pid int) (Memory, error) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return procfs.ProcStatus{}, err
+		return Memory{}, err
 	}
-	return process.NewStatus()
+	status, err := process.NewStatus()
+	return Memory{Resident: status.VmRSS, Anonymous: status.RssAnon, Peak: status.VmHWM}, err
 }

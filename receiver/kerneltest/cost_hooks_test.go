@@ -4,6 +4,7 @@ package kerneltest
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -21,12 +22,13 @@ import (
 func TestCostOfHooks(t *testing.T) {
 	measureIn(t, vmtest.Guest{Programs: []vmtest.Program{hogProgram}, DiskMiB: 32}, func(t *testing.T, machine vmtest.Machine) {
 		// A file of holes is read without waiting for a disk, which would hide the hooks.
-		shell(t, "truncate -s 128M /disk/holes")
+		shell(t, "truncate -s 64M /disk/holes")
 		free, tight := newCgroup(t, machine, "/system.slice/free.service"), newCgroup(t, machine, "/system.slice/tight.service").limit(t, 8)
+		tight.start(t, "ready", "pause").ready(t) // or it would have no metrics
 		loops := []struct {
 			name, argument string
 			group          cgroup
-		}{{"forks", "1000", free}, {"stream", "/disk/holes", tight}, {"signals", "30000", free}}
+		}{{"forks", "1000", free}, {"stream", "/disk/holes", tight}, {"signals", "10000", free}}
 		measure := func(condition string) {
 			for _, loop := range loops {
 				f := meter.Figure{Name: loop.name + ", " + condition, Unit: meter.Milliseconds}
@@ -40,6 +42,8 @@ func TestCostOfHooks(t *testing.T) {
 			}
 		}
 
+		// The first passes over the file cost less than all later ones.
+		tight.start(t, append(slices.Repeat([]string{"read=/disk/holes"}, 8), "ready")...).ready(t)
 		measure("detached")
 		r := harness.StartReceiver(t, "")
 		r.NextScrape(t)

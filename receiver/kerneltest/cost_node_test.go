@@ -4,7 +4,10 @@ package kerneltest
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"regexp"
+	"strconv"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -38,11 +41,35 @@ func TestCostOfMemory(t *testing.T) {
 		collector.OTLP, collector.Logs = true, true
 		idle, err := collector.IdleMemory(t.Context())
 		require.NoError(t, err)
+		var maps, rings, kernel uint64
+		before := unreclaimable(t)
 		// Each history has filled its window by the end of the warm-up.
-		plan := meter.Plan{WarmUp: 7, Windows: repeats(), Scrapes: 6, AtEnd: func() { logFigures(t, mebibytes("BPF maps", bytesOfMaps(t))) }}
-		costs := costsOf(t, collector, plan)
-		logFigures(t, mebibytes("without kernelwatch", idle), costs.AddedMemory("added", idle), costs.AddedPeak("added at the peak", idle), costs.CPU("CPU"))
+		costs := costsOf(t, collector, meter.Plan{WarmUp: 7, Windows: repeats(), Scrapes: 4, AtEnd: func(pid int) {
+			maps, rings, kernel = bytesOfMaps(t), residentRings(t, pid), unreclaimable(t)-before
+		}})
+		// The rings are among the maps, and the kernel counts them twice more, since each is mapped twice.
+		withRings := idle
+		withRings.Resident += rings
+		logFigures(t, mebibytes("without kernelwatch", idle.Resident), costs.AddedMemory("added", withRings),
+			costs.Added("added, anonymous", idle, func(m meter.Memory) uint64 { return m.Anonymous }),
+			costs.Added("added at the peak", meter.Memory{Peak: withRings.Resident}, func(m meter.Memory) uint64 { return m.Peak }),
+			mebibytes("BPF maps", maps), mebibytes("ring buffers as resident, left out", rings), mebibytes("the kernel's slab, added", kernel))
 	})
+}
+
+func unreclaimable(t *testing.T) uint64 {
+	return uint64(number(t, "/proc/meminfo", "SUnreclaim: +")) << 10
+}
+
+var mappedRing = regexp.MustCompile(`(?s)anon_inode:bpf-map\n.*?Rss: +(\d+)`)
+
+func residentRings(t *testing.T, pid int) (total uint64) {
+	for _, match := range mappedRing.FindAllStringSubmatch(readFile(t, fmt.Sprint("/proc/", pid, "/smaps")), -1) {
+		kibibytes, err := strconv.ParseUint(match[1], 10, 64)
+		require.NoError(t, err)
+		total += kibibytes << 10
+	}
+	return total
 }
 
 func mebibytes(name string, bytes uint64) meter.Figure {

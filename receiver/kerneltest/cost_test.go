@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,7 +27,11 @@ func measureIn(t *testing.T, guest vmtest.Guest, body func(t *testing.T, machine
 	guest.Machines, guest.CountInstructions, guest.Patience = []vmtest.Machine{vmtest.Linux612}, true, 2*time.Hour
 	guest.Programs = slices.Concat(guest.Programs, []vmtest.Program{loadProgram, collectorProgram})
 	guest.Env = []string{fmt.Sprint(meter.RepeatsVariable, "=", repeats())}
-	vmtest.Run(t, guest, body)
+	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) {
+		const systemdDefault = 512 << 10 // the kernel's own hard limit is 4,096
+		require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: systemdDefault, Max: systemdDefault}))
+		body(t, machine)
+	})
 }
 
 func repeats() int {
