@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path"
 	"slices"
 	"syscall"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
-	"github.com/kernelwatch/kernelwatch/internal/optional"
 	"github.com/kernelwatch/kernelwatch/internal/psi"
 )
 
@@ -40,10 +38,11 @@ func (s *Scope) withinDepth(path string) bool {
 // Tree scans a host's cgroups, and remembers what one scan cannot tell. It is
 // not safe for concurrent use.
 type Tree struct {
-	host   *host.Host
-	scope  Scope
-	reader kernelfile.Reader
-	mounts Mounts
+	host    *host.Host
+	scope   Scope
+	reader  kernelfile.Reader
+	mounts  Mounts
+	locator Locator
 
 	known map[string]*node
 	// lastScan is when known was made. It may lack cgroups whose id is below missedBelow: ids only rise.
@@ -62,13 +61,11 @@ type node struct {
 	populated, wasPopulated, isNew bool
 	// v1 counts events for a cgroup alone, so those of its subtree are added up here.
 	ownEvents, subtreeEvents eventsV1
+	// member is the pid of a process that was in it, on v1.
+	member string
 	// These say whether its own files could be read in this scan.
 	knowsLimitHits, knowsKills bool
 	held                       kernelfile.Held
-}
-
-type eventsV1 struct {
-	limitHits, kills uint64
 }
 
 // Snapshot is the result of one scan.
@@ -87,7 +84,7 @@ type Snapshot struct {
 
 // NewTree returns a Tree of the cgroups of h.
 func NewTree(h *host.Host, scope Scope) *Tree {
-	t := &Tree{host: h, scope: scope, missedBelow: math.MaxUint64}
+	t := &Tree{host: h, scope: scope, locator: NewLocator(h), missedBelow: math.MaxUint64}
 	// In a copied tree a file can be replaced, and the old one would still be read.
 	if scope.HoldFiles && h.Live {
 		var descriptors syscall.Rlimit
@@ -163,31 +160,6 @@ func (t *Tree) scanV2(now time.Time, files *filesReader, snapshot *Snapshot) ([]
 	})
 }
 
-// scanV1 first looks at all: there even a cgroup that is not reported tells something about its ancestors.
-func (t *Tree) scanV1(now time.Time, files *filesReader, snapshot *Snapshot) ([]*node, error) {
-	nodes, missing := t.list(now, nil, func(n *node, dir kernelfile.Dir, byPath map[string]*node) {
-		files.dir = dir
-		n.addEventsV1(files, byPath)
-	})
-	if !t.scope.KeepEmpty {
-		t.findProcessesV1(nodes, t.known)
-	}
-	for _, n := range nodes {
-		group := t.admit(n, files, snapshot)
-		if group == nil {
-			continue
-		}
-		files.read(group)
-		if n.knowsLimitHits {
-			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"max", n.subtreeEvents.limitHits})
-		}
-		if n.knowsKills {
-			group.Memory.Events = append(group.Memory.Events, MemoryEvent{"oom_kill", n.subtreeEvents.kills})
-		}
-	}
-	return nodes, missing
-}
-
 // admit returns n's place in the snapshot, or nil if it is left out.
 func (t *Tree) admit(n *node, files *filesReader, snapshot *Snapshot) *Cgroup {
 	snapshot.Exists[n.id] = true
@@ -235,47 +207,6 @@ func (t *Tree) nodeOf(path string, id uint64) *node {
 		return &node{path: path, id: id, since: t.host.BootTime} // it may be of any age
 	default:
 		return &node{path: path, id: id, since: t.lastScan, isNew: true}
-	}
-}
-
-// findProcessesV1 goes from the leaves up, since listing a cgroup's processes is costly.
-func (t *Tree) findProcessesV1(nodes []*node, byPath map[string]*node) {
-	// v1 lists only the processes of the reader's pid namespace.
-	blind := t.host.Live && !host.InInitial(host.PIDNamespace)
-	for _, n := range slices.Backward(nodes) {
-		n.populated = n.populated || blind || !kernelfile.IsEmpty(t.mounts.memory.dirOf(n.path)+"/cgroup.procs")
-		if parent := byPath[path.Dir(n.path)]; parent != nil && n.populated {
-			parent.populated = true
-		}
-	}
-}
-
-// addEventsV1 adds what is new to n and its ancestors, who keep it when n is gone.
-func (n *node) addEventsV1(files *filesReader, byPath map[string]*node) {
-	var limitHits, withSwap, kills Count
-	readFile(files, MemoryEvents, "memory.failcnt", parseCount, &limitHits)
-	// The limit on memory plus swap is checked first, and is often the same.
-	if readFile(files, MemoryEvents, "memory.memsw.failcnt", parseCount, &withSwap); limitHits.Present() {
-		limitHits = optional.Of(limitHits.OrZero() + withSwap.OrZero())
-	}
-	readFile(files, MemoryEvents, "memory.oom_control", parseOOMControl, &kills)
-	n.knowsLimitHits, n.knowsKills = limitHits.Present(), kills.Present()
-	rise := func(now Count, before *uint64) uint64 {
-		count, ok := now.Get()
-		if !ok {
-			return 0
-		}
-		risen := count - min(*before, count) // failcnt can be reset
-		*before = count
-		return risen
-	}
-	risen := eventsV1{rise(limitHits, &n.ownEvents.limitHits), rise(kills, &n.ownEvents.kills)}
-	for level := n; level != nil && risen != (eventsV1{}); level = byPath[path.Dir(level.path)] {
-		level.subtreeEvents.limitHits += risen.limitHits
-		level.subtreeEvents.kills += risen.kills
-		if level.path == "/" {
-			break
-		}
 	}
 }
 

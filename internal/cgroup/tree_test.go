@@ -3,6 +3,8 @@
 package cgroup
 
 import (
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -73,4 +75,29 @@ func TestFiltersAndDepth(t *testing.T) {
 	mounts, err := FindMounts(files.Open(t))
 	require.NoError(t, err)
 	assert.Zero(t, mounts.pids)
+}
+
+func TestV1CgroupEndsWhenItsLastProcessMoves(t *testing.T) {
+	const memory = usualMountPoint + "/memory"
+	files := hosttest.New(t)
+	place := func(in, left string) {
+		files.Write(t, memory+in+"/cgroup.procs", "7\n")
+		files.Write(t, memory+left+"/cgroup.procs", "")
+		files.Write(t, "proc/7/cgroup", "4:memory:"+in+"\n")
+	}
+	files.Write(t, memory+"/cgroup.procs", "")
+	files.Write(t, memory+"/memory.usage_in_bytes", "0")
+	place("/a", "/b")
+	tree := NewTree(files.Open(t), Scope{Limit: 10})
+	paths := func() []string {
+		since, _ := starts(t, tree, boot)
+		return slices.Sorted(maps.Keys(since))
+	}
+	assert.Equal(t, []string{"/", "/a"}, paths())
+	files.Write(t, memory+"/a/cgroup.procs", "")
+	paths()
+	assert.Equal(t, []string{"/", "/a"}, paths(), "the member says that it is still there, so none are listed")
+	place("/b", "/a")
+	assert.Equal(t, []string{"/", "/a", "/b"}, paths())
+	assert.Equal(t, []string{"/", "/b"}, paths())
 }

@@ -19,9 +19,12 @@ type Dir struct {
 	held *Held
 }
 
+// WorkingDir is for whole paths. It is never closed.
+var WorkingDir = Dir{fd: unix.AT_FDCWD}
+
 // OpenDir opens the directory at path.
 func OpenDir(path string) (Dir, error) {
-	fd, err := Dir{fd: unix.AT_FDCWD}.open(path, unix.O_DIRECTORY)
+	fd, err := WorkingDir.open(path, unix.O_DIRECTORY)
 	return Dir{fd: fd, path: path}, err
 }
 

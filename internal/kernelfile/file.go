@@ -11,7 +11,7 @@ type File struct {
 
 // Open opens the file at path.
 func Open(path string) (File, error) {
-	fd, err := Dir{fd: unix.AT_FDCWD}.open(path, 0)
+	fd, err := WorkingDir.open(path, 0)
 	return File{fd}, err
 }
 

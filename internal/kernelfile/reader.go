@@ -68,15 +68,12 @@ func (d Dir) read(name string, buffer []byte) (int, error) {
 	return size, nil
 }
 
-// IsEmpty reports whether the file at path can be read, and has nothing in it.
-func IsEmpty(path string) bool {
-	fd, err := Dir{fd: unix.AT_FDCWD}.open(path, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	size, err := uninterrupted(func() (int, error) { return unix.Read(fd, make([]byte, 1)) })
-	return err == nil && size == 0
+// FirstLine returns the first line of a file of short lines, or "" if it is empty.
+func FirstLine(path string) (string, error) {
+	var buffer [32]byte
+	size, err := WorkingDir.read(path, buffer[:])
+	line, _, _ := bytes.Cut(buffer[:size], []byte("\n"))
+	return string(line), err
 }
 
 // Link returns the target of a symbolic link.
