@@ -134,10 +134,12 @@ func (t *Tracker) trackMetric(metric pmetric.Metric, r *resource) {
 	for i := range count {
 		point := points.At(i)
 		s := series{shape: t.nextShape(r, metric, point.Attributes()), sourceStart: point.StartTimestamp()}
+		// A process can be born between the start of a scrape and its reading.
+		point.SetStartTimestamp(min(s.sourceStart, point.Timestamp()))
 		if isCounter {
 			if before := r.delivered.find(s.shape, len(r.pending)); before != nil && before.sourceStart == s.sourceStart {
 				before.continueWith(point)
-			} else if (point.IntValue() > 0 || point.DoubleValue() > 0) && t.zeroFirst(metric.Name()) {
+			} else if (point.IntValue() > 0 || point.DoubleValue() > 0) && s.sourceStart < point.Timestamp() && t.zeroFirst(metric.Name()) {
 				appendZero(points, point)
 			}
 			s.time, s.intValue, s.doubleValue = point.Timestamp(), point.IntValue(), point.DoubleValue()

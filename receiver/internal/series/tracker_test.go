@@ -108,3 +108,10 @@ func TestSourcesShareAResource(t *testing.T) {
 }
 
 func noZeroFirst(string) bool { return false }
+
+func TestSeriesNeverStartsAfterItsPoint(t *testing.T) {
+	tracker := NewTracker(func(string) bool { return true })
+	born := sample{resource: "a", start: 12, value: 3}
+	assert.Equal(t, []string{"a 10-10 3"}, scrape(tracker, 10, true, born))
+	assert.Equal(t, []string{"a 10-20 3"}, scrape(tracker, 20, true, born))
+}
