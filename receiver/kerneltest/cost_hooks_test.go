@@ -28,11 +28,13 @@ func TestCostOfHooks(t *testing.T) {
 		loops := []struct {
 			name, argument string
 			group          cgroup
-		}{{"forks", "1000", free}, {"stream", "/disk/holes", tight}, {"signals", "10000", free}}
+			// Even an idle kernel adds some milliseconds now and then, so a short loop needs more runs.
+			runs int
+		}{{"forks", "600", free, 5}, {"stream", "/disk/holes", tight, 1}, {"signals", "10000", free, 3}}
 		measure := func(condition string) {
 			for _, loop := range loops {
 				f := meter.Figure{Name: loop.name + ", " + condition, Unit: meter.Milliseconds}
-				for range 1 + repeats() {
+				for range 1 + loop.runs*repeats() {
 					nanoseconds, err := strconv.ParseFloat(loop.group.start(t, "exec", "load", loop.name, loop.argument).line(t), 64)
 					require.NoError(t, err)
 					f.Values = append(f.Values, nanoseconds/1e6)
@@ -51,7 +53,7 @@ func TestCostOfHooks(t *testing.T) {
 		scrape := r.NextScrape(t)
 		require.Equal(t, "ok bpf none", scrape.Health("oom"))
 		require.Positive(t, scrape.Named("cgroup.memory.reclaim.duration").With("cgroup.path", tight.path).One(t).Value)
-		require.Greater(t, scrape.Named("system.process.exited").One(t).Value, 1000.0)
+		require.Greater(t, scrape.Named("system.process.exited").One(t).Value, 3000.0)
 		require.Equal(t, "ok bpf none", scrape.Health("processes"))
 		r.Stop(t)
 		measure("detached again")
