@@ -25,7 +25,7 @@ func newProcessExit(bootID string, exit *process.Exit) processExit {
 	if !known {
 		when = exit.Time
 	}
-	return processExit{exit, eventid.New(bootID, "process exit", uint64(exit.PID), uint64(when.UnixNano()))}
+	return processExit{exit.Clone(), eventid.New(bootID, "process exit", uint64(exit.PID), uint64(when.UnixNano()))}
 }
 
 func (e processExit) cgroup() string { return e.Cgroup }

@@ -14,7 +14,7 @@ import (
 
 // findNamespaces gives each pod, container or service the namespace that it was started in.
 func (r *socketReading) findNamespaces() ([]socket.Namespace, error) {
-	found, missing := netns.Of(r.shared.host, r.pids)
+	found, missing := netns.Of(r.shared.host, r.pids, r.processes.NetworkOf)
 	type claim struct {
 		namespace *socket.Namespace
 		founder   *process.Process

@@ -27,7 +27,8 @@ type Namespace struct {
 }
 
 // Of returns the namespaces of processes, in the order of their first pids, and why any are missing.
-func Of(h *host.Host, pids []int) (namespaces []Namespace, missing error) {
+// groupOf saves asking the kernel for each: it is the same for those that have just been seen in one, or 0.
+func Of(h *host.Host, pids []int, groupOf func(pid int) uint32) (namespaces []Namespace, missing error) {
 	own, err := idOf("/proc/thread-self")
 	if err != nil {
 		return nil, health.Errorf(health.ReasonOf(err), "the collector needs a /proc of its own to find its network namespace: %w", err)
@@ -35,10 +36,19 @@ func Of(h *host.Host, pids []int) (namespaces []Namespace, missing error) {
 	places := make(map[uint64]int)
 	var problems health.Problems
 	hosts, proc := own, h.Path("proc")+"/"
+	// Two members must agree, since one may have moved since it was seen.
+	last, agreed := make(map[uint32]uint64), make(map[uint32]uint64)
 	for _, pid := range pids {
-		id, err := idOf(proc + strconv.Itoa(pid))
-		if !problems.Check(err) {
-			continue
+		group := groupOf(pid)
+		id, trusted := agreed[group]
+		if !trusted {
+			if id, err = idOf(proc + strconv.Itoa(pid)); !problems.Check(err) {
+				continue
+			}
+			if group != 0 && last[group] == id {
+				agreed[group] = id
+			}
+			last[group] = id
 		}
 		if pid == 1 {
 			hosts = id

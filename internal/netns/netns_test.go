@@ -53,7 +53,7 @@ func TestVisitTrustsOnlyAProcessThatIsStillInside(t *testing.T) {
 	h, err := host.Open("/")
 	require.NoError(t, err)
 	const noSuchPID = 1 << 30
-	found, _ := Of(h, []int{os.Getpid(), noSuchPID})
+	found, _ := Of(h, []int{os.Getpid(), noSuchPID}, func(int) uint32 { return 0 })
 	require.Len(t, found, 1)
 	own, visits := found[0], 0
 	assert.True(t, own.IsOwn)
@@ -63,4 +63,13 @@ func TestVisitTrustsOnlyAProcessThatIsStillInside(t *testing.T) {
 	assert.Equal(t, 1, visits)
 	own.ID++
 	assert.True(t, health.IsGone(own.Visit(h, func(Window) {})))
+}
+
+func TestGroupIsTrustedOnceTwoMembersAgree(t *testing.T) {
+	h, err := host.Open("/")
+	require.NoError(t, err)
+	const noSuchPID = 1 << 30
+	found, _ := Of(h, []int{os.Getpid(), noSuchPID, os.Getpid(), noSuchPID + 1}, func(int) uint32 { return 7 })
+	require.Len(t, found, 1)
+	assert.Equal(t, []int{os.Getpid(), os.Getpid(), noSuchPID + 1}, found[0].PIDs)
 }

@@ -28,13 +28,22 @@ type Exit struct {
 	last    *lastReading
 }
 
+// Clone returns a copy that outlasts the call to an ExitSink.
+func (e *Exit) Clone() *Exit {
+	clone := *e
+	if e.last != nil {
+		clone.last = new(*e.last)
+	}
+	return &clone
+}
+
 // lastReading is a process as BPF saw it being freed.
 type lastReading struct {
 	group  taskGroup
 	leader tasksUsage
 }
 
-// ExitSink receives exits from one goroutine. It must not block.
+// ExitSink receives exits from one goroutine. It must not block, and must clone an Exit to keep it.
 type ExitSink interface {
 	Exited(*Exit)
 	Lost(count int)

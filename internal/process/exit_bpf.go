@@ -46,6 +46,10 @@ type exitProbe struct {
 	}
 	ring *ringbuf.Reader
 	held []io.Closer
+	// These are reused from exit to exit: garbage would cost more than the hook.
+	exit            Exit
+	last            lastReading
+	pathNames, path string
 }
 
 // AttachExitProbe sees every process once it has been reaped, with its final use.
@@ -127,6 +131,7 @@ func (p *exitProbe) Run(ctx context.Context, sink ExitSink) {
 func (p *exitProbe) drain(sink ExitSink) {
 	var raw ringbuf.Record
 	var record tasksExitRecord
+	var rest bytes.Buffer
 	for {
 		if err := p.ring.ReadInto(&raw); errors.Is(err, ringbuf.ErrFlushed) || errors.Is(err, os.ErrDeadlineExceeded) {
 			return
@@ -134,7 +139,7 @@ func (p *exitProbe) drain(sink ExitSink) {
 			time.Sleep(eventDelay) // what does not fit meanwhile is counted as lost
 			return
 		}
-		if rest := bytes.NewBuffer(raw.RawSample); readRecord(rest, &record) == nil {
+		if rest = *bytes.NewBuffer(raw.RawSample); readRecord(&rest, &record) == nil {
 			sink.Exited(p.exitOf(&record, rest.Bytes()))
 		}
 	}
@@ -142,19 +147,24 @@ func (p *exitProbe) drain(sink ExitSink) {
 
 func (p *exitProbe) exitOf(record *tasksExitRecord, pathNames []byte) *Exit {
 	process, started := &record.Process, time.Duration(record.Process.StartNs)
-	exit := &Exit{
+	if string(pathNames) != p.pathNames || p.path == "" {
+		p.pathNames, p.path = string(pathNames), bpf.CgroupPath(pathNames, 0, record.PathComplete)
+	}
+	// By now the main thread is among those that are gone.
+	p.last = lastReading{group: taskGroup{totals: *process}, leader: record.Leader.Usage}
+	exit := &p.exit
+	*exit = Exit{
 		PID: int(record.Leader.Pid),
 		Description: Description{
 			ParentPID: int(record.Ending.ParentPid), Name: bpf.Name(process.Name[:]), KernelThread: process.KernelThread,
-			Cgroup: bpf.CgroupPath(pathNames, 0, record.PathComplete), UID: optional.Of(process.Uid), Owner: p.users.Name(process.Uid),
+			Cgroup: p.path, UID: optional.Of(process.Uid), Owner: p.users.Name(process.Uid),
 		},
 		Time:         time.Now(),
 		Status:       syscall.WaitStatus(record.WaitStatus),
 		Created:      optional.Of(p.host.CreationTime(started)),
 		PeakResident: optional.Of(bpf.Bytes(int64(record.PeakPages))),
 		started:      started,
-		// By now the main thread is among those that are gone.
-		last: &lastReading{group: taskGroup{totals: *process}, leader: record.Leader.Usage},
+		last:         &p.last,
 	}
 	if ended := time.Duration(record.Ending.TimeNs); ended != 0 {
 		exit.Time, exit.Lifetime = host.BootClock.Date(ended), optional.Of(ended-started)

@@ -44,7 +44,7 @@ func (l *Ledger) Add(exit *Exit) bool {
 	room := len(l.exits)+len(l.unseen) < maxLedgerEntries
 	if exit.started <= l.horizon {
 		if room {
-			l.exits = append(l.exits, exit)
+			l.exits = append(l.exits, exit.Clone())
 		}
 		return room
 	}

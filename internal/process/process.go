@@ -107,6 +107,8 @@ type progress struct {
 	startTicks   uint64
 	// image changes at an exec, and cgroupID at a move.
 	image, cgroupID uint64
+	// network is the inode of its network namespace, where BPF has told it.
+	network uint32
 	// fresh are the parts that need no reading.
 	fresh Parts
 	// executableErr is why the executable is missing. It is told in every round, though the link is read once.

@@ -31,6 +31,14 @@ func (t *Table) scanTasks(ctx context.Context, round *Round) error {
 	return nil
 }
 
+// NetworkOf is the same for the processes that this round's scan saw in one network namespace, and 0 where it is unknown.
+func (t *Table) NetworkOf(pid int) uint32 {
+	if p := t.byPID[pid]; p != nil && t.seesAll && p.lastSeen == t.round {
+		return p.network
+	}
+	return 0
+}
+
 func (t *Table) seeGroup(g *taskGroup) *Process {
 	// The kernel's own numbers for the priority that /proc calls 0, and for nice 0.
 	const priorityBase, niceBase = 100, 120
@@ -53,6 +61,7 @@ func (t *Table) seeGroup(g *taskGroup) *Process {
 	}
 	p := t.see(&seen)
 	p.noticeExec(face.Execs)
+	p.network = face.Network
 	if face.CgroupId != p.cgroupID {
 		p.cgroupID = face.CgroupId
 		p.fresh &^= membership

@@ -26,7 +26,7 @@ func ownNamespace(t *testing.T) (*Reader, []Namespace, uint16) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp4", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	found, _ := netns.Of(h, []int{os.Getpid()})
+	found, _ := netns.Of(h, []int{os.Getpid()}, func(int) uint32 { return 0 })
 	require.Len(t, found, 1)
 	reader := NewReader(h, Selection{Protocols: [Protocols]bool{TCP: true}}, 1<<20)
 	return reader, []Namespace{{Namespace: found[0]}}, uint16(listener.Addr().(*net.TCPAddr).Port)
