@@ -15,6 +15,7 @@ TOOL_LDFLAGS := -s -w -X main.stampedVersion=$(VERSION)
 TESTFLAGS ?=
 RUN ?= .
 FUZZTIME ?= 2000x
+BENCHFLAGS ?=
 
 .DELETE_ON_ERROR:
 .PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels test-backends test-dist test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
@@ -57,9 +58,8 @@ demo-vm: build ## run `kernelwatch demo` in a QEMU guest, and print its report
 	@cat .build/demo/demo.txt
 	@echo; echo 'The same as a web page: .build/demo/report.html'
 
-bench: build $(TOOLS)/otelcol-hostmetrics ## compare CPU time with hostmetrics and ss; run it as root
-	go test -tags kernels,bench -count 1 -v -run TestCostOf ./receiver/kerneltest | grep -E "cost_test.go|^ok|FAIL"
-	go run ./bench -ours bin/otelcol-kernelwatch -hostmetrics $(TOOLS)/otelcol-hostmetrics
+bench: build $(TOOLS)/otelcol-hostmetrics $(TOOLS)/bench-load ## measure costs beside the peers, as root; BENCHFLAGS='-only sockets' picks rows
+	go run ./bench $(BENCHFLAGS)
 
 test-gpu: ## compare the GPU readings with nvidia-smi; fails without an NVIDIA GPU
 	CGO_ENABLED=1 go test -tags gpu -count 1 -v -run TestRealGPU $(TESTFLAGS) ./internal/gpu/smi
@@ -118,6 +118,10 @@ $(TOOLS)/otelcol-hostmetrics: bench/hostmetrics.yaml tools/peer/go.mod
 	@mkdir -p .build/$(@F)
 	peer-builder --config $< --skip-compilation
 	cd .build/$(@F) && go build -ldflags='-s -w' -o $@ . && touch $@
+
+$(TOOLS)/bench-load: bench/testdata/load.c
+	@mkdir -p $(@D)
+	$(CC) -static -pthread -O1 -Wall -Werror -o $@ $<
 
 # Without service discovery, which is most of its build time.
 $(TOOLS)/prometheus $(TOOLS)/promtool: tools/prometheus/go.mod

@@ -142,51 +142,62 @@ func testHostReadings(t *testing.T, w *witness) {
 	assert.Contains(t, scrape.Named("system.cpu.linux.interrupts").With("interrupt.id", serialPort)[0].Get("interrupt.description"), "ttyS1")
 }
 
-// TestFullNode has 110 pods of three cgroups each and 990 processes in as many
-// sets. Each cgroup has limits, has used the disk and has been reclaimed. Each
-// pod has a network namespace, with an interface and a server's sockets in it.
-func TestFullNode(t *testing.T) {
-	guest := vmtest.Guest{
-		Machines: []vmtest.Machine{vmtest.Linux612},
-		Programs: []vmtest.Program{hogProgram, talkProgram, vmtest.DebianProgram("iproute2", "ip")},
-		Modules:  append([]string{"veth"}, diagModules...),
-		DiskMiB:  32,
-	}
-	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) {
-		r := harness.NewReceiver(t, "{collection_interval: 20s, sockets: {interval: 20s}}")
-		r.NextLogs = nil
-		var groups []cgroup
-		newCgroup(t, machine, "/system.slice/a.service").start(t, "touch=8", "ready", "pause").ready(t)
-		for i := range 110 {
-			pod := newCgroup(t, machine, fmt.Sprintf("/kubepods/burstable/pod%032x", i)).limit(t, 64).quota(t, 200)
-			groups = append(groups, pod)
-			var talkers []talker
-			for c, processes := range []int{0, 7} {
-				container := newCgroup(t, machine, fmt.Sprintf("%s/%032x%032x", pod.path, i, c)).limit(t, 32).quota(t, 100)
-				groups = append(groups, container)
-				talkers = append(talkers, container.talk(t, "talk"))
-				for p := range processes {
-					container.start(t, fmt.Sprint("name=p", p), "ready", "pause").ready(t)
-				}
-				shell(t, "echo $$ > "+container.file("cgroup.procs")+"; dd if=/dev/vda of=/dev/null bs=4k count=1 iflag=direct")
-			}
-			serveInPod(t, i, talkers[0], talkers[1])
-		}
-		shell(t, "seq 0 109 | sed 's/.*/link set pod& up/' | /bin/ip -batch -")
-		require.NoError(t, r.Start(t))
-		for _, group := range groups {
-			group.requestReclaim(t)
-		}
-		scrape := r.AwaitScrape(t, "every histogram", func(points harness.Points) bool {
-			return len(points.Named("cgroup.memory.reclaim.duration")) == len(groups) && len(points.Named("cgroup.network.io")) == 2*110
-		}).Live()
+var fullNodeGuest = vmtest.Guest{
+	Machines: []vmtest.Machine{vmtest.Linux612},
+	Programs: []vmtest.Program{hogProgram, talkProgram, vmtest.DebianProgram("iproute2", "ip")},
+	Modules:  append([]string{"veth"}, diagModules...),
+	DiskMiB:  32,
+}
 
-		series := len(scrape)
-		for _, p := range scrape {
-			if p.Metric.Type() == pmetric.MetricTypeHistogram {
-				series += p.Metric.Histogram().DataPoints().At(0).BucketCounts().Len() + 1
+// fillNode makes 110 pods of three cgroups each and 990 processes in as many
+// sets, and returns a scrape of them. Each cgroup has limits, has used the disk and has been
+// reclaimed. Each pod has a network namespace, with an interface and a server's sockets in it.
+func fillNode(t *testing.T, machine vmtest.Machine) harness.Points {
+	r := harness.NewReceiver(t, "{collection_interval: 20s, sockets: {interval: 20s}}")
+	r.NextLogs = nil
+	var groups []cgroup
+	newCgroup(t, machine, "/system.slice/a.service").start(t, "touch=8", "ready", "pause").ready(t)
+	for i := range 110 {
+		pod := newCgroup(t, machine, fmt.Sprintf("/kubepods/burstable/pod%032x", i)).limit(t, 64).quota(t, 200)
+		groups = append(groups, pod)
+		var talkers []talker
+		for c, processes := range []int{0, 7} {
+			container := newCgroup(t, machine, fmt.Sprintf("%s/%032x%032x", pod.path, i, c)).limit(t, 32).quota(t, 100)
+			groups = append(groups, container)
+			talkers = append(talkers, container.talk(t, "talk"))
+			for p := range processes {
+				container.start(t, fmt.Sprint("name=p", p), "ready", "pause").ready(t)
 			}
+			shell(t, "echo $$ > "+container.file("cgroup.procs")+"; dd if=/dev/vda of=/dev/null bs=4k count=1 iflag=direct")
 		}
+		serveInPod(t, i, talkers[0], talkers[1])
+	}
+	shell(t, "seq 0 109 | sed 's/.*/link set pod& up/' | /bin/ip -batch -")
+	require.NoError(t, r.Start(t))
+	for _, group := range groups {
+		group.requestReclaim(t)
+	}
+	defer r.Stop(t)
+	return r.AwaitScrape(t, "every histogram", func(points harness.Points) bool {
+		return len(points.Named("cgroup.memory.reclaim.duration")) == len(groups) && len(points.Named("cgroup.network.io")) == 2*110
+	}).Live()
+}
+
+// seriesIn counts each histogram bucket.
+func seriesIn(scrape harness.Points) int {
+	series := len(scrape)
+	for _, p := range scrape {
+		if p.Metric.Type() == pmetric.MetricTypeHistogram {
+			series += p.Metric.Histogram().DataPoints().At(0).BucketCounts().Len() + 1
+		}
+	}
+	return series
+}
+
+func TestFullNode(t *testing.T) {
+	vmtest.Run(t, fullNodeGuest, func(t *testing.T, machine vmtest.Machine) {
+		scrape := fillNode(t, machine)
+		series := seriesIn(scrape)
 		t.Logf("%d series, of which %d are of process sets", series, len(scrape.Where(func(p harness.Point) bool { return strings.HasPrefix(p.Metric.Name(), "process_set.") })))
 		assert.Len(t, scrape.Named("cgroup.disk.io").With("cgroup.kind", "container"), 2*220)
 		assertSocketsOfFullNode(t, scrape)
