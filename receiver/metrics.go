@@ -5,10 +5,12 @@ package receiver
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.uber.org/zap"
 
 	"github.com/kernelwatch/kernelwatch/receiver/internal/metadata"
@@ -21,6 +23,8 @@ type metricsReceiver struct {
 	shared *instance
 	next   consumer.Metrics
 	loop   *worker
+	// scraping is held during a scrape, and not while its batch is sent.
+	scraping sync.Mutex
 }
 
 func (r *metricsReceiver) Start(ctx context.Context, collector component.Host) error {
@@ -36,7 +40,7 @@ func (r *metricsReceiver) Shutdown(ctx context.Context) error {
 	if r.loop != nil && !r.loop.stop(ctx) {
 		return errors.New("a scrape, or the pipeline that it feeds, did not end")
 	}
-	if watch := r.shared.processes; watch != nil {
+	if watch := r.shared.processes; watch != nil && r.loop == nil {
 		watch.closeIterator()
 	}
 	return nil
@@ -44,7 +48,16 @@ func (r *metricsReceiver) Shutdown(ctx context.Context) error {
 
 func (r *metricsReceiver) run(ctx context.Context) {
 	scraper := newScraper(r.shared)
-	defer scraper.close(context.WithoutCancel(ctx))
+	// What the kernel holds for the scraper is given back even if the pipeline never returns.
+	released := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		defer close(released)
+		r.scraping.Lock()
+		defer r.scraping.Unlock()
+		scraper.close(context.WithoutCancel(ctx))
+		r.shared.processes.closeIterator()
+	})
+	defer func() { <-released }()
 	ticker := time.NewTicker(r.shared.config.CollectionInterval)
 	defer ticker.Stop()
 	for refusing := false; ctx.Err() == nil; {
@@ -61,9 +74,7 @@ func (r *metricsReceiver) run(ctx context.Context) {
 }
 
 func (r *metricsReceiver) scrapeAndSend(ctx context.Context, scraper *scraper) error {
-	metrics := scraper.scrape(ctx, time.Now())
-	// A scrape that was cut short would end series that are still there.
-	err := ctx.Err()
+	metrics, err := r.scrape(ctx, scraper)
 	if err != nil {
 		return err
 	}
@@ -74,4 +85,14 @@ func (r *metricsReceiver) scrapeAndSend(ctx context.Context, scraper *scraper) e
 	}
 	scraper.settle(err == nil)
 	return err
+}
+
+func (r *metricsReceiver) scrape(ctx context.Context, scraper *scraper) (metrics pmetric.Metrics, err error) {
+	r.scraping.Lock()
+	defer r.scraping.Unlock()
+	if ctx.Err() == nil {
+		metrics = scraper.scrape(ctx, time.Now())
+	}
+	// A scrape that was cut short would end series that are still there.
+	return metrics, ctx.Err()
 }

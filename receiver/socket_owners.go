@@ -108,6 +108,10 @@ func (s *socketOwners) findPaths(r *socketReading) map[uint64]string {
 				paths[all.Cgroups[i].ID] = all.Cgroups[i].Path
 			}
 		}
+		if health.IsShortage(all.Problem) {
+			r.problems.Check(all.Problem)
+			return paths // what was not found is not gone
+		}
 	}
 	s.paths = paths
 	return paths

@@ -33,6 +33,15 @@ func oomOutputsOf(m *metadata.MetricsConfig) oomOutputs {
 type oomSource struct {
 	builder *metadata.MetricsBuilder
 	watch   *oomWatch
+	// live and exists are from the last scan that no shortage cut short.
+	live   []liveCgroup
+	exists map[uint64]bool
+}
+
+type liveCgroup struct {
+	path  string
+	id    uint64
+	since time.Time
 }
 
 // newOOMSource gives no source without a backend: zero kills would be a guess.
@@ -48,17 +57,25 @@ func (s *oomSource) scrape(_ context.Context, view *view) (pmetric.Metrics, heal
 	if outputs := s.watch.outputs; outputs.cgroupKills || outputs.cgroupReclaim {
 		snapshot, _ = view.cgroups() // the kills are counted even where no cgroup is mounted
 	}
-	metrics := s.kills(view, snapshot.Cgroups)
+	current := !health.IsShortage(snapshot.Problem)
+	if current {
+		s.live, s.exists = s.live[:0], snapshot.Exists
+		for i := range snapshot.Cgroups {
+			group := &snapshot.Cgroups[i]
+			s.live = append(s.live, liveCgroup{group.Path, group.ID, group.Since})
+		}
+	}
+	metrics := s.kills(view)
 	if s.watch.probe != nil {
-		s.appendReclaim(metrics, view, &snapshot)
+		s.appendReclaim(metrics, view, current)
 	}
 	return metrics, health.Status{}
 }
 
-func (s *oomSource) kills(view *view, live []cgroup.Cgroup) pmetric.Metrics {
-	paths := make([]string, len(live))
-	for i := range live {
-		paths[i] = live[i].Path
+func (s *oomSource) kills(view *view) pmetric.Metrics {
+	paths := make([]string, len(s.live))
+	for i, group := range s.live {
+		paths[i] = group.path
 	}
 	host, cgroups := s.watch.tally.Snapshot(view.now, paths)
 	s.builder.RecordSystemMemoryLinuxOomKillsDataPoint(view.timestamp, int64(host.Kills))
@@ -72,7 +89,7 @@ func (s *oomSource) kills(view *view, live []cgroup.Cgroup) pmetric.Metrics {
 	return s.builder.Emit()
 }
 
-func (s *oomSource) appendReclaim(metrics pmetric.Metrics, view *view, snapshot *cgroup.Snapshot) {
+func (s *oomSource) appendReclaim(metrics pmetric.Metrics, view *view, current bool) {
 	totals := s.watch.probe.Totals()
 	now, attached := view.timestamp, totals.Since
 	appendRecorded := func(resource pcommon.Resource, since time.Time, reclaim *oom.Reclaim) {
@@ -82,26 +99,25 @@ func (s *oomSource) appendReclaim(metrics pmetric.Metrics, view *view, snapshot 
 		recorded.ResourceMetrics().MoveAndAppendTo(metrics.ResourceMetrics())
 	}
 
-	host, cgroups := totals.Snapshot(snapshot.Exists)
+	host, cgroups := totals.Snapshot(s.exists, current)
 	if host.Completed() > 0 {
 		s.builder.RecordSystemMemoryLinuxReclaimDurationDataPoint(now, host.Time.Seconds())
 		s.builder.RecordSystemMemoryLinuxReclaimFreedDataPoint(now, int64(host.FreedBytes))
 		appendRecorded(view.resources.ofHost(), attached, &host)
 	}
-	for i := range snapshot.Cgroups {
-		group := &snapshot.Cgroups[i]
-		reclaim := cgroups[group.ID]
-		if reclaim.Completed() == 0 || !s.watch.filter.Selects(group.Path) {
+	for _, group := range s.live {
+		reclaim := cgroups[group.id]
+		if reclaim.Completed() == 0 || !s.watch.filter.Selects(group.path) {
 			continue
 		}
 		s.builder.RecordCgroupMemoryReclaimDurationDataPoint(now, reclaim.Time.Seconds())
 		s.builder.RecordCgroupMemoryReclaimFreedDataPoint(now, int64(reclaim.FreedBytes))
 		s.builder.RecordCgroupMemoryReclaimCrossCgroupDataPoint(now, int64(reclaim.CrossCgroup))
 		since := attached
-		if group.Since.After(attached) {
-			since = group.Since
+		if group.since.After(attached) {
+			since = group.since
 		}
-		appendRecorded(view.resources.ofCgroup(group.Path), since, &reclaim)
+		appendRecorded(view.resources.ofCgroup(group.path), since, &reclaim)
 	}
 }
 

@@ -130,7 +130,10 @@ func (s *socketSource) read(ctx context.Context, r *socketReading) (err error) {
 		r.problems.Check(cgroup.RequireWholeTree(h))
 	}
 	if s.outputs.needsNamespaceOwners() || s.outputs.cgroupFiles {
-		r.snapshot, err = r.cgroups()
+		// The counters of the cgroups that a shortage hides would start anew.
+		if r.snapshot, err = r.cgroups(); health.IsShortage(r.snapshot.Problem) {
+			return r.snapshot.Problem
+		}
 		r.problems.Check(err)
 	}
 	if s.outputs.perProcess || s.outputs.perSet {

@@ -25,7 +25,7 @@ func (c Clock) Now() time.Duration {
 }
 
 // Date turns a past reading into a date. It counts back from now, so it follows
-// a wall clock that has been stepped.
+// a wall clock that has been stepped, and its monotonic reading outlasts the next step.
 func (c Clock) Date(reading time.Duration) time.Time {
-	return time.Now().Round(0).Add(-max(c.Now()-reading, 0))
+	return time.Now().Add(-max(c.Now()-reading, 0))
 }

@@ -8,7 +8,10 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path"
+	"strings"
 
+	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
 	"github.com/kernelwatch/kernelwatch/internal/text"
 )
@@ -45,7 +48,14 @@ func (d DeviceNames) Name(device Device) string {
 	name, known := d.names[device]
 	if !known {
 		name = fmt.Sprintf("%d:%d", device.Major, device.Minor)
-		uevent, _ := os.ReadFile(d.host.Path("sys/dev/block/" + name + "/uevent"))
+		dir := d.host.Path("sys/dev/block/" + name)
+		uevent, err := os.ReadFile(dir + "/uevent")
+		// A link takes no descriptor, and another name would be another series.
+		if health.IsShortage(err) {
+			if target, err := os.Readlink(dir); err == nil {
+				name = text.Clean(strings.ReplaceAll(path.Base(target), "!", "/"))
+			}
+		}
 		name = cmp.Or(parseDeviceName(uevent), name)
 		d.names[device] = name
 	}

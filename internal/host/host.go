@@ -29,7 +29,9 @@ type Host struct {
 	// Name and ID are clean, and empty where unknown.
 	Name, ID string
 	BootID   string
+	// BootTime is by the wall clock as it was at Open.
 	BootTime time.Time
+	dates    *bootDates
 	// Live is false for a copied tree.
 	Live bool
 }
@@ -56,6 +58,9 @@ func Open(root string) (*Host, error) {
 
 	var fs unix.Statfs_t
 	h.Live = unix.Statfs(h.Path("proc"), &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC
+	if h.Live {
+		h.dates = newBootDates(h.BootTime)
+	}
 	h.Name = h.nodeName()
 	h.ID = h.firstLine("etc/machine-id", "var/lib/dbus/machine-id")
 	h.BootID = h.firstLine("proc/sys/kernel/random/boot_id")
@@ -86,9 +91,13 @@ func (h *Host) PIDs(reader *kernelfile.Reader) ([]int, error) {
 }
 
 // CreationTime turns a process's start, counted from boot, into a date. It
-// rounds as /proc does, so that every source gives a process the same date.
+// rounds as /proc does, so that every source gives a process the same date,
+// and a step of the wall clock changes only the dates of later processes.
 func (h *Host) CreationTime(sinceBoot time.Duration) time.Time {
-	return h.BootTime.Add(sinceBoot.Truncate(Tick))
+	if sinceBoot = sinceBoot.Truncate(Tick); h.dates == nil {
+		return h.BootTime.Add(sinceBoot)
+	}
+	return h.dates.dateOf(sinceBoot)
 }
 
 // nodeName avoids the name of the collector's own container. The kernel's

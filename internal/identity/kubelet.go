@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/text"
 )
 
@@ -21,15 +22,19 @@ type Names struct {
 	Namespace, Pod, Container string
 }
 
-func readKubeletNames(logDir string) kubeletNames {
-	pods, err := os.ReadDir(filepath.Join(logDir, "pods"))
-	names := kubeletNames{present: err == nil, byPodUID: make(map[string]Names), byContainerID: make(map[string]Names)}
+// readKubeletNames returns nil if a shortage hides the names.
+func readKubeletNames(logDir string) *kubeletNames {
+	pods, podsErr := os.ReadDir(filepath.Join(logDir, "pods"))
+	containers, containersErr := os.ReadDir(filepath.Join(logDir, "containers"))
+	if health.IsShortage(podsErr) || health.IsShortage(containersErr) {
+		return nil
+	}
+	names := &kubeletNames{present: podsErr == nil, byPodUID: make(map[string]Names), byContainerID: make(map[string]Names)}
 	for _, pod := range pods {
 		if uid, found, ok := parsePodFolder(pod.Name()); ok {
 			names.byPodUID[uid] = found
 		}
 	}
-	containers, _ := os.ReadDir(filepath.Join(logDir, "containers"))
 	for _, container := range containers {
 		if id, found, ok := parseContainerLog(container.Name()); ok {
 			names.byContainerID[id] = found

@@ -30,7 +30,7 @@ type Registry struct {
 	mu      sync.Mutex
 	entries map[string]*entry
 	names   kubeletNames
-	listing aside.Runner[kubeletNames]
+	listing aside.Runner[*kubeletNames]
 	// listed and swept are the times that callers gave when that was last done.
 	listed, swept time.Time
 }
@@ -87,9 +87,9 @@ func (r *Registry) entryOf(path string, now time.Time) *entry {
 func (r *Registry) list(now time.Time) {
 	ctx, cancel := context.WithTimeout(context.Background(), listingDeadline)
 	defer cancel()
-	names, err := r.listing.Do(ctx, func() kubeletNames { return readKubeletNames(r.logDir) })
-	if r.listed = now; err == nil {
-		r.names = names
+	names, _ := r.listing.Do(ctx, func() *kubeletNames { return readKubeletNames(r.logDir) })
+	if r.listed = now; names != nil {
+		r.names = *names
 	} else {
 		r.names.present = true // so that names are waited for
 	}

@@ -22,7 +22,9 @@ type KillCount struct {
 	// Since is when counting began: for a cgroup that no scrape had seen, just before its first kill.
 	Since time.Time
 
+	// lastSeen is the last snapshot that found the cgroup live, or a new kill in it.
 	lastSeen time.Time
+	risen    bool
 }
 
 // Tally counts kills by cgroup path, so a service that is restarted keeps its
@@ -58,7 +60,7 @@ func (t *Tally) Add(kill *Kill) (dropped int) {
 			dropped++
 		} else {
 			count.Kills += kill.Processes()
-			count.lastSeen = kill.Time
+			count.risen = true
 		}
 		if level == "/" {
 			break
@@ -81,6 +83,9 @@ func (t *Tally) Snapshot(now time.Time, live []string) (host KillCount, cgroups 
 		}
 	}
 	for path, count := range t.byPath {
+		if count.risen {
+			count.lastSeen, count.risen = now, false
+		}
 		if !count.lastSeen.Equal(now) && (count.Kills == 0 || now.Sub(count.lastSeen) > keepGone) {
 			delete(t.byPath, path)
 			continue

@@ -29,10 +29,18 @@ func TestCountsRollUpAndOutliveTheirCgroup(t *testing.T) {
 	assert.Equal(t, 5, host.Kills)
 	assert.Equal(t, map[string]int{"/": 4, "/pod": 4, "/pod/c": 1, "/quiet": 0}, killsByPath(counts))
 
-	_, counts = tally.Snapshot(start.Add(time.Second+keepGone), []string{"/"})
+	_, counts = tally.Snapshot(start.Add(10*time.Second+keepGone), []string{"/"})
 	assert.Equal(t, map[string]int{"/": 4, "/pod": 4, "/pod/c": 1}, killsByPath(counts))
-	_, counts = tally.Snapshot(start.Add(2*time.Second+keepGone), []string{"/"})
-	assert.Equal(t, map[string]int{"/": 4, "/pod": 4}, killsByPath(counts))
+	_, counts = tally.Snapshot(start.Add(11*time.Second+keepGone), []string{"/"})
+	assert.Equal(t, map[string]int{"/": 4}, killsByPath(counts))
+}
+
+func TestCountWaitsForAScrapeThatIsHeldUp(t *testing.T) {
+	start := time.Unix(1000, 0)
+	tally := NewTally(start, everything)
+	tally.Add(&Kill{Cgroup: "/gone", Time: start})
+	_, counts := tally.Snapshot(start.Add(2*keepGone), nil)
+	assert.Equal(t, map[string]int{"/": 1, "/gone": 1}, killsByPath(counts))
 }
 
 func TestCountStartsBeforeTheScrapeThatOvertakesAKill(t *testing.T) {

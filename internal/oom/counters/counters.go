@@ -36,8 +36,10 @@ type counted struct {
 // Open starts from the present counts, and looks at no more than cgroupLimit cgroups.
 func Open(h *host.Host, cgroupLimit int) (*Counters, error) {
 	c := &Counters{host: h, tree: cgroup.NewTree(h, cgroup.Scope{Limit: cgroupLimit, KeepEmpty: true})}
-	c.scan(time.Now())
-	var err error
+	_, err := c.scan(time.Now())
+	if err != nil {
+		return nil, err
+	}
 	c.checked, err = c.hostCount()
 	c.reported = c.checked
 	return c, err
@@ -48,6 +50,10 @@ func Open(h *host.Host, cgroupLimit int) (*Counters, error) {
 func (c *Counters) Check(now time.Time) ([]oom.Kill, error) {
 	total, err := c.hostCount()
 	if err != nil || total == c.checked {
+		return nil, err
+	}
+	rises, err := c.scan(now)
+	if err != nil {
 		return nil, err
 	}
 	var kills []oom.Kill
@@ -66,7 +72,7 @@ func (c *Counters) Check(now time.Time) ([]oom.Kill, error) {
 		})
 	}
 	// The scan may find kills that came after total was read. The host's count catches up.
-	for _, rise := range c.scan(now) {
+	for _, rise := range rises {
 		add(rise.path, rise.count)
 	}
 	if total > c.reported {
@@ -91,10 +97,14 @@ type rise struct {
 
 // scan returns the kills of each cgroup itself since the last scan. Counts cover
 // subtrees, and on v2 also children that no scan saw, so what the children do
-// not explain places a kill in the nearest cgroup that still exists.
-func (c *Counters) scan(now time.Time) []rise {
+// not explain places a kill in the nearest cgroup that still exists. In a
+// shortage it fails, and the next scan finds the kills.
+func (c *Counters) scan(now time.Time) ([]rise, error) {
 	// Without cgroups, every kill is the host's.
 	snapshot, _ := c.tree.Scan(now, cgroup.Selection{Files: cgroup.MemoryEvents})
+	if health.IsShortage(snapshot.Problem) {
+		return nil, snapshot.Problem
+	}
 	byID := make(map[uint64]counted)
 	own := make(map[string]int64)
 	for _, group := range snapshot.Cgroups {
@@ -119,5 +129,5 @@ func (c *Counters) scan(now time.Time) []rise {
 		}
 	}
 	c.byID = byID
-	return rises
+	return rises, nil
 }

@@ -117,7 +117,8 @@ func (s *sampler) findDomains() {
 	s.mu.Unlock()
 
 	fingerprint := s.mounts.Fingerprint(s.host)
-	if fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
+	// Where not even that can be read, as for lack of descriptors, every cgroup would seem gone.
+	if fingerprint == "" && s.fingerprint != "" || fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
 		return
 	}
 	s.fingerprint, s.settled = fingerprint, fingerprint == s.fingerprint

@@ -36,8 +36,8 @@ type Log struct {
 	processes *process.Table
 	// next is the sequence number of the record that should come next.
 	next uint64
-	// caughtUp is when there was last nothing more to read.
-	caughtUp time.Time
+	// caughtUp is when, since boot, there was last nothing more to read.
+	caughtUp time.Duration
 }
 
 // Open opens the log, and returns the kills in it from the sequence number
@@ -102,11 +102,11 @@ func (l *Log) Kills(ctx context.Context) (kills []oom.Kill, err error) {
 		_ = l.file.SetReadDeadline(time.Now().Add(longestWait))
 		defer context.AfterFunc(ctx, func() { _ = l.file.SetReadDeadline(time.Now()) })()
 	}
-	notBefore := l.caughtUp
+	caughtUp := l.caughtUp
 	err = l.read(wait, func(r record) { l.parser.feed(r, l.ownerOf) })
 	for _, kill := range l.parser.take() {
 		// The log's clock is not adjusted, and drifts by minutes in a year.
-		if kill.Time.Before(notBefore) {
+		if notBefore := host.BootClock.Date(caughtUp); kill.Time.Before(notBefore) {
 			kill.Time = notBefore
 		}
 		kills = append(kills, kill.Kill)
@@ -151,7 +151,7 @@ func (l *Log) readAvailable(fd int, handle func(record)) (count int, err error) 
 		size, err := syscall.Read(fd, l.buffer[:])
 		switch {
 		case errors.Is(err, syscall.EAGAIN):
-			l.caughtUp = time.Now().Round(0)
+			l.caughtUp = host.BootClock.Now()
 			return count, nil
 		case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.EINTR):
 			continue // after EPIPE the next record's number tells how many were overwritten

@@ -67,11 +67,11 @@ func TestTotalsForgetCgroupsThatAreGone(t *testing.T) {
 	totals := newTotals(time.Now())
 	totals.add(7, reclaimOf(cycles(1, 1)))
 	live := map[uint64]bool{7: true}
-	totals.Snapshot(nil)
-	_, cgroups := totals.Snapshot(live)
+	totals.Snapshot(nil, true)
+	_, cgroups := totals.Snapshot(live, true)
 	assert.Len(t, cgroups, 1, "one scan may have been too early")
-	totals.Snapshot(nil)
-	totals.Snapshot(nil)
-	_, cgroups = totals.Snapshot(live)
+	totals.Snapshot(nil, true)
+	totals.Snapshot(nil, true)
+	_, cgroups = totals.Snapshot(live, true)
 	assert.Empty(t, cgroups)
 }

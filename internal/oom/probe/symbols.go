@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kallsyms"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
@@ -27,7 +28,10 @@ type symbols struct {
 
 // refresh loads the table at first, and again when the kernel's modules have changed.
 func (s *symbols) refresh(h *host.Host) {
-	list, _ := os.ReadFile(h.Path("proc/modules")) // a kernel without modules has no list
+	list, err := os.ReadFile(h.Path("proc/modules")) // a kernel without modules has no list
+	if health.IsShortage(err) && s.table != nil {
+		return
+	}
 	var modules []string
 	for name := range kernelfile.Pairs(list) {
 		modules = append(modules, string(name))

@@ -48,8 +48,9 @@ func (t *Totals) add(domain uint64, reclaim *oom.Reclaim) bool {
 
 // Snapshot returns the host's direct reclaim, and by id that of each live cgroup
 // that has had any. It forgets a cgroup that is not live twice in a row: the
-// first time, it may only be newer than the caller's scan.
-func (t *Totals) Snapshot(live map[uint64]bool) (host oom.Reclaim, cgroups map[uint64]oom.Reclaim) {
+// first time, it may only be newer than the caller's scan. If live is not
+// current, it forgets none.
+func (t *Totals) Snapshot(live map[uint64]bool, current bool) (host oom.Reclaim, cgroups map[uint64]oom.Reclaim) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	cgroups = make(map[uint64]oom.Reclaim)
@@ -59,6 +60,7 @@ func (t *Totals) Snapshot(live map[uint64]bool) (host oom.Reclaim, cgroups map[u
 			host = total.Reclaim
 		case live[domain]:
 			cgroups[domain], total.missed = total.Reclaim, false
+		case !current:
 		case total.missed:
 			delete(t.byDomain, domain)
 		default:
