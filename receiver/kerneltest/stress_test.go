@@ -1,0 +1,62 @@
+//go:build linux && kernels
+
+package kerneltest
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kernelwatch/kernelwatch/internal/vmtest"
+	"github.com/kernelwatch/kernelwatch/receiver/internal/harness"
+)
+
+// soakVariable makes the stress tests long: it says how long the churn lasts.
+const soakVariable = "KERNELWATCH_SOAK"
+
+// effort is how hard the stress tests try.
+type effort struct {
+	// churn is in all, and trouble for each kind.
+	churn, trouble time.Duration
+	reloads        int
+}
+
+// runStress runs body briefly on the guest's machines, or in a soak at length on all.
+func runStress(t *testing.T, guest vmtest.Guest, body func(*testing.T, vmtest.Machine, effort)) {
+	t.Helper()
+	e := effort{churn: 24 * time.Second, trouble: 6 * time.Second, reloads: 3}
+	if soak := os.Getenv(soakVariable); soak != "" {
+		duration, err := time.ParseDuration(soak)
+		require.NoError(t, err, soakVariable)
+		e = effort{churn: duration, trouble: time.Minute, reloads: 100}
+		guest.Machines, guest.Env, guest.Patience = vmtest.Matrix, []string{soakVariable + "=" + soak}, duration+time.Hour
+	}
+	guest.Programs, guest.Modules = append(guest.Programs, hogProgram, talkProgram), diagModules
+	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) { body(t, machine, e) })
+}
+
+// killFor kills one process after another for a time, and returns their pids.
+func (c cgroup) killFor(t *testing.T, duration time.Duration, steps ...string) (victims []string) {
+	t.Helper()
+	for began := time.Now(); time.Since(began) < duration; time.Sleep(300 * time.Millisecond) {
+		victims = append(victims, c.kill(t, steps...))
+	}
+	return victims
+}
+
+// startSteady fills steadyPath, and returns once it has had a kill, reclaim and traffic.
+func startSteady(t *testing.T, machine vmtest.Machine, a *auditor) {
+	t.Helper()
+	steady := newCgroup(t, machine, steadyPath).limit(t, 4)
+	a.takeKills(t, steady.kill(t))
+	conversation := connect(t, steady.talk(t, "client"), steady.talk(t, "server"), "127.0.0.1", 7000)
+	a.nextScrape(t)
+	conversation.send(t, 10_000)
+	a.awaitScrape(t, "the steady cgroup's reclaim", hasSteadyReclaim)
+}
+
+func hasSteadyReclaim(points harness.Points) bool {
+	return valueOf(points, "cgroup.memory.reclaim.duration", "cgroup.path", steadyPath) > 0
+}
