@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,7 +23,7 @@ import (
 const churnConfig = `
 collection_interval: 1s
 processes: {sets: {limit: 60}, exits: {filter: all, rate_limit: 1000}}
-sockets: {interval: 1s}
+sockets: {interval: 1s, scan_budget: 10s}
 oom: {window: 10s}
 events: {process.exit: {enabled: true}}
 metrics: {process.network.connection.count: {enabled: true}, process_set.network.tcp.io: {enabled: true}}
@@ -47,6 +48,7 @@ func TestStressChurn(t *testing.T) {
 	guest := vmtest.Guest{Machines: []vmtest.Machine{vmtest.Linux612, vmtest.Linux61V1}}
 	runStress(t, guest, func(t *testing.T, machine vmtest.Machine, e effort) {
 		require.NoError(t, os.MkdirAll("/var/log/pods", 0o755))
+		runtime.MemProfileRate = heapSampleBytes
 		config := churnConfig
 		if machine.Cgroups == vmtest.V2 {
 			config += "pressure: {triggers: [{resource: memory, kind: some, threshold: 10ms, window: 2s, cgroups: [kubepods/*]}]}"
@@ -61,6 +63,7 @@ func TestStressChurn(t *testing.T) {
 		goroutines, descriptors := leastOf(runtime.NumGoroutine), leastOf(func() int { return len(openFiles(t, os.Getpid())) })
 		logged := len(r.Log(""))
 		var heaps []int
+		var atFirst map[string]int
 		for phase := range churnPhases {
 			t.Run(fmt.Sprint("phase", phase), func(t *testing.T) { c.churn(t, e.churn/churnPhases) })
 			rest := c.nextScrape(t)
@@ -70,11 +73,16 @@ func TestStressChurn(t *testing.T) {
 			awaitDescriptors(t, os.Getpid(), descriptors)
 			entries := awaitEmptyMaps(t)
 			c.forgetEnded()
-			heaps = append(heaps, leastOf(liveHeap))
+			r.Telemetry().SpanRecorder.Reset()
+			if heaps = append(heaps, leastOf(liveHeap)); phase == 0 {
+				atFirst = heapByFunction()
+			}
 			t.Logf("after %d rounds and %d kills: heap %d KiB, %d goroutines, %d descriptors, entries %v", c.rounds, c.kills, heaps[phase]>>10, goroutines, descriptors, entries)
 		}
-		assert.Less(t, heaps[churnPhases-1], slices.Max(heaps[:churnPhases/2])+heapSlack, "the heap levels off: %v", heaps)
-		assert.Empty(t, r.Log("")[logged:], "the log stays quiet")
+		assert.Less(t, heaps[churnPhases-1], slices.Max(heaps[:churnPhases/2])+heapSlack,
+			"the heap levels off; since the first phase:%s", describeGrowth(atFirst, heapByFunction()))
+		// The limit on sets is meant to be reached.
+		assert.Empty(t, slices.DeleteFunc(r.Log("")[logged:], func(message string) bool { return strings.Contains(message, "dropped set_names") }), "the log stays quiet")
 		r.Stop(t)
 		t.Logf("%d points in %d scrapes", c.points, c.scrapes)
 		awaitBPF(t, bpfObjects{})

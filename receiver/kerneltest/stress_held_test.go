@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"testing"
 	"time"
 
@@ -115,13 +114,6 @@ func leastOf(count func() int) int {
 		least = min(least, count())
 	}
 	return least
-}
-
-func liveHeap() int {
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
 }
 
 // awaitAtMost is for what rises during a scrape, or is given back a little later.

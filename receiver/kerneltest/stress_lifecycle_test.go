@@ -92,7 +92,9 @@ func testReloads(t *testing.T, victims cgroup, reloads int) {
 	withBPF.allowRestarts()
 	withFiles.allowRestarts()
 	awaitStart := func(number int) {
-		harness.Await(t, "the start", func() bool { return collector.Exited() || strings.Count(collector.Output(), "Everything is ready") == number })
+		harness.Await(t, "the start", func() bool {
+			return collector.Exited() || strings.Count(collector.Output(), "Everything is ready") == number
+		})
 		require.False(t, collector.Exited())
 	}
 	awaitStart(1)
