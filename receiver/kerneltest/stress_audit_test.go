@@ -44,7 +44,7 @@ type counterState struct {
 	start pcommon.Timestamp
 	value float64
 	ended bool
-	// unknownStart says that start is only the time of a point, as after the clock was set back.
+	// unknownStart says that start is only the time of a scrape: the clock was set back, or the process began during it.
 	unknownStart bool
 }
 
@@ -115,21 +115,21 @@ func (a *auditor) ConsumeMetrics(_ context.Context, metrics pmetric.Metrics) err
 			a.fault("a start after its point", series, p)
 		}
 		if p.Metric.Type() == pmetric.MetricTypeHistogram || p.Metric.Type() == pmetric.MetricTypeSum && p.Metric.Sum().IsMonotonic() {
-			a.followCounter(series, p)
+			a.followCounter(series, p, at)
 		}
 	}
 	a.latest, a.scrapes, a.points = points, a.scrapes+1, a.points+len(points)
 	return nil
 }
 
-func (a *auditor) followCounter(series string, p harness.Point) {
+func (a *auditor) followCounter(series string, p harness.Point, scraped pcommon.Timestamp) {
 	before, known := a.counters[series]
 	if p.Ended {
 		before.ended = true
 		a.counters[series] = before
 		return
 	}
-	a.counters[series] = counterState{start: p.Start, value: p.Value, unknownStart: p.Start == p.Time && p.Value > 0 || p.Start == before.start && before.unknownStart}
+	a.counters[series] = counterState{start: p.Start, value: p.Value, unknownStart: p.Start == scraped || p.Start == before.start && before.unknownStart}
 	isSteady := p.Get("cgroup.path") == steadyPath || p.Get("cgroup.path") == "" && p.Get("process_set.name") == ""
 	switch {
 	case !known:
