@@ -16,9 +16,10 @@ TESTFLAGS ?=
 RUN ?= .
 FUZZTIME ?= 2000x
 BENCHFLAGS ?=
+SOAKTIME ?= 10m
 
 .DELETE_ON_ERROR:
-.PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels test-backends test-dist test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
+.PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels test-backends test-dist soak test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
 
 build: tool $(DISTRIBUTION)/go.sum ## build bin/otelcol-kernelwatch and bin/kernelwatch; CGO_ENABLED=0 makes them static, without GPU support
 	cd $(DISTRIBUTION) && go build -ldflags='-s -w' -o $(CURDIR)/bin/otelcol-kernelwatch .
@@ -52,6 +53,9 @@ test-backends: build $(addprefix $(TOOLS)/,prometheus promtool victoria-logs ote
 test-dist: dist $(TOOLS)/builder $(TOOLS)/podspec ## test the packages, the unit, the DaemonSet, and builds from outside the checkout
 	go test -tags dist -count 1 -timeout 30m -run '$(RUN)' $(TESTFLAGS) ./packaging
 	go test -tags kernels,dist -count 1 -timeout 30m -run '$(if $(filter .,$(RUN)),TestDeployed,$(RUN))' $(TESTFLAGS) ./receiver/kerneltest
+
+soak: build ## run the stress tests at length on every amd64 machine, with SOAKTIME of churn; RUN=Churn/6.12 picks one
+	KERNELWATCH_SOAK=$(SOAKTIME) go test -tags kernels -count 1 -timeout 0 -v -run '^TestStress.*$(RUN)' $(TESTFLAGS) ./receiver/kerneltest
 
 demo-vm: build ## run `kernelwatch demo` in a QEMU guest, and print its report
 	go test -tags kernels -count 1 -run 'TestTool/6.12/^demo$$' ./cmd/kernelwatch/kerneltest -keep $(CURDIR)/.build/demo

@@ -23,6 +23,7 @@ type view struct {
 	tree      *cgroup.Tree
 	processes *process.Table
 	census    *census
+	waiting   waitingCgroups
 	// cgroupFiles is added to by each source as it is created.
 	cgroupFiles cgroup.Selection
 
@@ -52,7 +53,7 @@ func (v *view) begin(now time.Time) {
 	v.cgroups = sync.OnceValues(func() (cgroup.Snapshot, error) {
 		snapshot, err := v.tree.Scan(now, v.cgroupFiles)
 		v.shared.telemetry.dropped(metadata.AttributeSourceCgroups, "cgroups", snapshot.Dropped)
-		snapshot.Cgroups = slices.DeleteFunc(snapshot.Cgroups, func(group cgroup.Cgroup) bool { return !v.resources.ready(group.Path) })
+		snapshot.Cgroups = v.waiting.exchange(snapshot.Cgroups, v.resources.ready)
 		return snapshot, err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -21,7 +22,7 @@ import (
 // Scope says which cgroups a Tree reports.
 type Scope struct {
 	Filter Filter
-	// MaxDepth counts from the root, which is at 0. A MaxDepth of 0 is none.
+	// MaxDepth counts from the root, which is at 0. A MaxDepth of 0 is no limit.
 	MaxDepth int
 	// Limit keeps the shallowest.
 	Limit int
@@ -183,10 +184,16 @@ func (t *Tree) list(now time.Time, enter func(string) bool, visit func(n *node, 
 		visit(n, dir, known)
 	}}
 	missing = w.walk(w.hierarchy.top)
+	// For lack of descriptors, those that were not seen are not gone.
+	cutShort := health.IsShortage(missing) && t.known != nil
 	for path, n := range t.known {
-		if known[path] != n {
+		if seen := known[path]; seen != n && (seen != nil || !cutShort) {
 			n.held.Release()
 		}
+	}
+	if cutShort {
+		maps.Copy(t.known, known)
+		return nodes, missing
 	}
 	t.known, t.lastScan, t.missedBelow = known, now, 0
 	if len(nodes) == 0 {

@@ -54,6 +54,12 @@ func IsGone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) || errors.Is(err, syscall.ENODEV)
 }
 
+// IsShortage reports whether err is for lack of descriptors or memory. That
+// passes, and says nothing of the thing: what is known of it must be kept.
+func IsShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
+}
+
 // ReasonOf sorts err. Where something that must exist is gone, the host lacks it.
 func ReasonOf(err error) Reason {
 	if known, ok := errors.AsType[reasonedError](err); ok {

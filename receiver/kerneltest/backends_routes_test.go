@@ -83,8 +83,8 @@ func (r route) awaitKillRecord(t *testing.T, pid string) labels {
 	return awaitLogs(t, fmt.Sprintf(`event_name:="oom.kill" host.name:=%q process.pid:=%s`, r, pid))[0]
 }
 
-// outputOf is for a server on the host.
-func outputOf(t *testing.T, name string) func() string {
+// serverOutput is for a server on the host.
+func serverOutput(t *testing.T, name string) func() string {
 	return func() string { return control(t, "/"+name+"/output") }
 }
 

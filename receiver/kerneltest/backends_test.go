@@ -206,7 +206,7 @@ func testNothingRejected(t *testing.T, agent *harness.Collector) {
 	assert.NotContains(t, agent.Output(), "\terror\t")
 	// The prometheus exporter only logs that two series have the same labels.
 	for _, name := range []string{"gateway", string(relayed), string(scraped), string(labelled)} {
-		assert.NotContains(t, outputOf(t, name)(), "\terror\t", name)
+		assert.NotContains(t, serverOutput(t, name)(), "\terror\t", name)
 	}
 }
 
@@ -219,7 +219,7 @@ func testOutage(t *testing.T, machine vmtest.Machine, agent *harness.Collector) 
 	meanwhile := newCgroup(t, machine, "/meanwhile").start(t, "ready", "pause").ready(t)
 	labelled.await(t, `count_over_time(cgroup_memory_usage_bytes{HOST, cgroup_path="/meanwhile"}[5m]) > 1`)
 	awaitText(t, victims.path, func() string { return readFile(t, agentState+"/exporter_otlp_http_logs_logs") })
-	awaitText(t, "Will retry.*otlp_http/logs", outputOf(t, "gateway"))
+	awaitText(t, "Will retry.*otlp_http/logs", serverOutput(t, "gateway"))
 	require.NoError(t, syscall.Kill(agent.PID(), syscall.SIGKILL))
 	agent.Wait(t)
 	meanwhile.stop()
@@ -238,9 +238,9 @@ func testOutage(t *testing.T, machine vmtest.Machine, agent *harness.Collector) 
 	control(t, "/gateway/start", starved...)
 	agent = startShippedAgent(t, starved...)
 	awaitText(t, refusal, agent.Output)
-	awaitText(t, "Refusing data", outputOf(t, "gateway"))
+	awaitText(t, "Refusing data", serverOutput(t, "gateway"))
 	whileStarved := victims.kill(t)
-	awaitText(t, "otlp_grpc/logs.*"+refusal, outputOf(t, string(relayed)))
+	awaitText(t, "otlp_grpc/logs.*"+refusal, serverOutput(t, string(relayed)))
 	control(t, "/gateway/stop")
 	control(t, "/gateway/start")
 

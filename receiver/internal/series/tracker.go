@@ -25,6 +25,9 @@ type Tracker struct {
 	first *resource
 	// unsettled says that a Track has not been followed by Settle.
 	unsettled bool
+	// now is the time of the last Track, and lately those of the last three that were delivered.
+	now    pcommon.Timestamp
+	lately [3]pcommon.Timestamp
 }
 
 type resource struct {
@@ -60,7 +63,7 @@ func NewTracker(zeroFirst func(metric string) bool) *Tracker {
 // must have one scope.
 func (t *Tracker) Track(metrics pmetric.Metrics, now pcommon.Timestamp, batch *Batch) {
 	t.Settle(false)
-	t.unsettled = true
+	t.unsettled, t.now = true, now
 	link := &t.first
 	metrics.ResourceMetrics().RemoveIf(func(resourceMetrics pmetric.ResourceMetrics) bool {
 		own := resourceMetrics.ScopeMetrics().At(0).Metrics()
@@ -82,7 +85,7 @@ func (t *Tracker) Track(metrics pmetric.Metrics, now pcommon.Timestamp, batch *B
 		}
 		for i, old := range r.delivered {
 			if r.pending.find(old.shape, i) == nil {
-				old.shape.appendEnd(batch.metricsOf(r.key, t.frame), old.start, now)
+				old.shape.appendEnd(batch.metricsOf(r.key, t.frame), min(old.start, now), now)
 			}
 		}
 	}
@@ -109,7 +112,9 @@ func (t *Tracker) Settle(delivered bool) {
 	if !t.unsettled {
 		return
 	}
-	t.unsettled = false
+	if t.unsettled = false; delivered {
+		t.lately = [...]pcommon.Timestamp{t.lately[1], t.lately[2], t.now}
+	}
 	for key, r := range t.byKey {
 		if delivered {
 			r.delivered, r.pending = r.pending, r.delivered
@@ -124,7 +129,13 @@ func (t *Tracker) Settle(delivered bool) {
 func (t *Tracker) trackMetric(metric pmetric.Metric, r *resource) {
 	if metric.Type() == pmetric.MetricTypeHistogram {
 		for _, point := range metric.Histogram().DataPoints().All() {
-			r.pending = append(r.pending, series{shape: t.nextShape(r, metric, point.Attributes()), start: point.StartTimestamp()})
+			s := series{shape: t.nextShape(r, metric, point.Attributes()), sourceStart: point.StartTimestamp(), start: point.StartTimestamp()}
+			if before := r.delivered.find(s.shape, len(r.pending)); before != nil && before.sourceStart == s.sourceStart {
+				s.start = before.start
+			}
+			s.start = min(s.start, point.Timestamp())
+			point.SetStartTimestamp(s.start)
+			r.pending = append(r.pending, s)
 		}
 		return
 	}
@@ -134,22 +145,27 @@ func (t *Tracker) trackMetric(metric pmetric.Metric, r *resource) {
 	for i := range count {
 		point := points.At(i)
 		s := series{shape: t.nextShape(r, metric, point.Attributes()), sourceStart: point.StartTimestamp()}
-		// A process can be born between the start of a scrape and its reading.
-		point.SetStartTimestamp(min(s.sourceStart, point.Timestamp()))
 		if isCounter {
 			if before := r.delivered.find(s.shape, len(r.pending)); before != nil && before.sourceStart == s.sourceStart {
 				before.continueWith(point)
-			} else if (point.IntValue() > 0 || point.DoubleValue() > 0) && s.sourceStart < point.Timestamp() && t.zeroFirst(metric.Name()) {
+			} else if (point.IntValue() > 0 || point.DoubleValue() > 0) && t.beganLately(point) && t.zeroFirst(metric.Name()) {
 				appendZero(points, point)
 			}
 			s.time, s.intValue, s.doubleValue = point.Timestamp(), point.IntValue(), point.DoubleValue()
 		}
-		s.start = point.StartTimestamp()
+		// A process may be born in mid-scrape, or the wall clock be set back. A start at its point's own time says "unknown".
+		s.start = min(point.StartTimestamp(), point.Timestamp())
+		point.SetStartTimestamp(s.start)
 		r.pending = append(r.pending, s)
 	}
 	if points.Len() > count {
 		points.Sort(func(a, b pmetric.NumberDataPoint) bool { return a.Timestamp() < b.Timestamp() })
 	}
+}
+
+// beganLately is false for a counter that only comes back after a gap: its zero would be a reset, and too old for a backend.
+func (t *Tracker) beganLately(point pmetric.NumberDataPoint) bool {
+	return slices.Min(t.lately[:]) <= point.StartTimestamp() && point.StartTimestamp() < point.Timestamp()
 }
 
 // nextShape expects the source to keep its order.

@@ -99,6 +99,22 @@ func TestZeroGoesBeforeAFirstValue(t *testing.T) {
 	assert.Equal(t, []string{"a 5-30 2"}, scrape(tracker, 30, true, first))
 }
 
+func TestCounterThatComesBackGetsNoZero(t *testing.T) {
+	tracker, old := NewTracker(func(string) bool { return true }), sample{start: 5, value: 2}
+	scrape(tracker, 10, true, old)
+	scrape(tracker, 20, true, old)
+	scrape(tracker, 30, true)
+	assert.Equal(t, []string{" 5-40 2"}, scrape(tracker, 40, true, old))
+}
+
+func TestStartMovesOnceWhenTheClockIsSetBeforeIt(t *testing.T) {
+	tracker, s := NewTracker(func(string) bool { return true }), sample{start: 100, value: 2}
+	scrape(tracker, 110, true, s)
+	assert.Equal(t, []string{" 20-20 2"}, scrape(tracker, 20, true, s))
+	assert.Equal(t, []string{" 20-130 2"}, scrape(tracker, 130, true, s))
+	assert.Equal(t, []string{" 10-10 end"}, scrape(tracker, 10, true))
+}
+
 func TestSourcesShareAResource(t *testing.T) {
 	batch := NewBatch(0)
 	NewTracker(noZeroFirst).Track(metricsOf(1, []sample{{resource: "a"}, {resource: "b"}}), 1, batch)
