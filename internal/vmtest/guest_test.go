@@ -44,7 +44,7 @@ func TestGuestHasWhatItAsksFor(t *testing.T) {
 		assert.Contains(t, read(t, "/proc/swaps"), "/dev/vdb")
 		assert.Equal(t, string(initScript), read(t, "/some/script"))
 		assert.Equal(t, "it's me", os.Getenv("GREETING"))
-		assert.Equal(t, machine.Arch, hostArch)
+		assert.Equal(t, hostArch, machine.Arch)
 		for range 2 {
 			assert.Equal(t, "from the host", run(t, "", "wget", "-qO-", "http://"+HostAddress))
 		}

@@ -107,12 +107,12 @@ func networkArgs(t *testing.T, guest *Guest, machine Machine) []string {
 	if guest.Serve == nil {
 		return []string{"-nic", "none"}
 	}
-	network := "user,id=host,restrict=on,ipv6=off"
+	network := []string{"user,id=host,restrict=on,ipv6=off"}
 	for guestPort, hostPort := range guest.Serve(t, machine) {
 		// A command is run for each connection; a plain address would give one for the guest's whole life.
-		network += fmt.Sprintf(",guestfwd=tcp:%s:%d-cmd:%s nc 127.0.0.1 %d", HostAddress, guestPort, hostBusybox(t), hostPort)
+		network = append(network, fmt.Sprintf("guestfwd=tcp:%s:%d-cmd:%s nc 127.0.0.1 %d", HostAddress, guestPort, hostBusybox(t), hostPort))
 	}
-	return []string{"-netdev", network, "-device", "virtio-net-pci,netdev=host,romfile="}
+	return []string{"-netdev", strings.Join(network, ","), "-device", "virtio-net-pci,netdev=host,romfile="}
 }
 
 func boot(ctx context.Context, dir string, guest *Guest, platform platform, args []string) error {

@@ -93,14 +93,13 @@ func TestLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestMigrationTablesNameRealMetrics(t *testing.T) {
-	metadata := readPage(t, "../../metadata.yaml")
+	declarations := regexp.MustCompile(`  \S+:\n    enabled: \w+`).FindAllString(readPage(t, "../../metadata.yaml"), -1)
 	rows := regexp.MustCompile("(?m)^\\| `[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(readPage(t, "../../docs/migrating.md"), -1)
 	require.NotEmpty(t, rows)
 	for _, row := range rows {
 		for name := range strings.SplitSeq(strings.TrimSpace(row[1]), ", ") {
 			name, optIn := strings.CutSuffix(name, "*")
-			declaration := fmt.Sprintf("\n  %s:\n    enabled: %t\n", strings.Trim(name, "`"), !optIn)
-			assert.True(t, strings.Contains(metadata, declaration), "metadata.yaml lacks%s", declaration)
+			assert.Contains(t, declarations, fmt.Sprintf("  %s:\n    enabled: %t", strings.Trim(name, "`"), !optIn))
 		}
 	}
 }

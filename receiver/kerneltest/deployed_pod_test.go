@@ -149,7 +149,7 @@ patches:
 func inNetworkOf(t *testing.T, process talker, call func()) {
 	h, err := host.Open("/")
 	require.NoError(t, err)
-	namespaces, err := netns.Of(h, []int{1, process.Process.Pid})
+	namespaces, err := netns.Of(h, []int{1, process.Process.Pid}, func(int) uint32 { return 0 })
 	require.NoError(t, err)
 	require.NoError(t, namespaces[1].Visit(h, func(window netns.Window) { require.NoError(t, window.Enter(call)) }))
 }
