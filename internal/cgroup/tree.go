@@ -10,7 +10,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
@@ -88,9 +87,7 @@ func NewTree(h *host.Host, scope Scope) *Tree {
 	t := &Tree{host: h, scope: scope, locator: NewLocator(h), missedBelow: math.MaxUint64}
 	// In a copied tree a file can be replaced, and the old one would still be read.
 	if scope.HoldFiles && h.Live {
-		var descriptors syscall.Rlimit
-		_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) // it cannot fail
-		t.roomForFiles = int(min(descriptors.Cur/8, maxHeldFiles))
+		t.roomForFiles = host.DescriptorShare(8, maxHeldFiles)
 	}
 	return t
 }

@@ -68,17 +68,13 @@ func Open(h *host.Host, options Options, sink Sink) (*Monitor, error) {
 	if err := h.RequireLive(); err != nil {
 		return nil, err
 	}
-	var files unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
-		return nil, fmt.Errorf("get the limit on descriptors: %w", err)
-	}
 	kernel, err := newKernelTriggers()
 	if err != nil {
 		return nil, err
 	}
 	m := &Monitor{
 		host: h, options: options, sink: sink, began: time.Now(), kernel: kernel,
-		descriptors: int(min(files.Cur/4, maxKernelTriggers)),
+		descriptors: host.DescriptorShare(4, maxKernelTriggers),
 		watches:     make(map[watchKey]*watch),
 		byFD:        make(map[int]*watch),
 		episodes:    rate.NewLimiter(rate.Every(episodeEvery), episodeBurst),

@@ -19,12 +19,7 @@ type swapSpace struct {
 
 // readHostMemory runs every second, so it parses only the lines that it needs.
 func readHostMemory(reader *kernelfile.Reader, h *host.Host) (hostMemory, error) {
-	proc, err := kernelfile.OpenDir(h.Path("proc"))
-	if err != nil {
-		return hostMemory{}, err
-	}
-	defer proc.Close()
-	return kernelfile.Parse(reader, proc, "meminfo", parseHostMemory)
+	return kernelfile.Parse(reader, kernelfile.WorkingDir, h.Path("proc/meminfo"), parseHostMemory)
 }
 
 // parseHostMemory counts as used what is not available: a host's page cache is nearly always full.

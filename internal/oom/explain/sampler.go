@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/kernelwatch/kernelwatch/internal/cgroup"
@@ -123,7 +122,7 @@ func (s *sampler) findDomains() {
 	}
 	s.fingerprint, s.settled = fingerprint, fingerprint == s.fingerprint
 	limited := s.mounts.Limited(&s.reader)
-	room := min(len(limited), descriptorsToSpare())
+	room := min(len(limited), host.DescriptorShare(4, maxDomains))
 	s.lost(oom.LostUsageHistories, len(limited)-room)
 	wanted := make(map[uint64]bool, room)
 	for i := range limited[:room] {
@@ -137,13 +136,6 @@ func (s *sampler) findDomains() {
 	for i := range limited[:room] {
 		s.follow(&limited[i])
 	}
-}
-
-// descriptorsToSpare leaves most of the collector's to its other work.
-func descriptorsToSpare() int {
-	var limit syscall.Rlimit
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // it cannot fail
-	return int(min(limit.Cur/4, maxDomains))
 }
 
 func (s *sampler) follow(group *cgroup.Cgroup) {
