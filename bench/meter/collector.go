@@ -114,6 +114,9 @@ func (c Collector) config(exporter string) string {
 var (
 	errEnded  = errors.New("the collector ended early")
 	debugLine = regexp.MustCompile(`"data points": (\d+)`)
+	// lessWork is how kernelwatch says that a source gives nothing, or has fallen back, which may well be cheaper.
+	lessWork = regexp.MustCompile(`Source (pressure|host|cgroups|processes|sockets|oom) is unavailable|` +
+		`Source (oom is degraded \((kmsg|counters)|sockets is degraded \(procfs)|processes are read from /proc, which`)
 )
 
 // run is a running Collector.
@@ -199,11 +202,14 @@ func (r *run) window(scrapes int) (cost Cost, used time.Duration, err error) {
 	return cost, used, nil
 }
 
-// stop adds the collector's log to a failure.
+// stop fails a run that did less than it should, and adds the collector's log to a failure.
 func (r *run) stop(failure error) error {
 	r.cancel()
 	<-r.ended
 	_ = r.command.Wait() // it has been killed
+	if failure == nil && lessWork.MatchString(r.log.String()) {
+		failure = errors.New("a source left out some of the work")
+	}
 	if failure != nil {
 		return fmt.Errorf("%w; its log:\n%s", failure, &r.log)
 	}
