@@ -19,7 +19,7 @@ BENCHFLAGS ?=
 SOAKTIME ?= 10m
 
 .DELETE_ON_ERROR:
-.PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels test-backends test-dist soak test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
+.PHONY: build tool static-amd64 static-arm64 gpu-amd64 dist run test test-kernels backends test-backends test-dist soak test-gpu demo-vm bench fuzz lint cross generate check-generated capture help
 
 build: tool $(DISTRIBUTION)/go.sum ## build bin/otelcol-kernelwatch and bin/kernelwatch; CGO_ENABLED=0 makes them static, without GPU support
 	cd $(DISTRIBUTION) && go build -ldflags='-s -w' -o $(CURDIR)/bin/otelcol-kernelwatch .
@@ -45,7 +45,9 @@ test: build ## run the tests that need no guest
 test-kernels: build static-arm64 ## run the tests on real kernels in QEMU; RUN=TestName/6.1 picks one
 	go test -tags kernels -p 1 -count 1 -timeout 60m -run '$(RUN)' $(TESTFLAGS) ./internal/vmtest ./receiver/kerneltest ./cmd/kernelwatch/kerneltest
 
-test-backends: build $(addprefix $(TOOLS)/,prometheus promtool victoria-logs otelcol-hostmetrics) ## send real kills to Prometheus and VictoriaLogs, and test the rules
+backends: $(addprefix $(TOOLS)/,prometheus victoria-logs) ## build Prometheus and VictoriaLogs into .tools/
+
+test-backends: build backends $(addprefix $(TOOLS)/,promtool otelcol-hostmetrics) ## send real kills to Prometheus and VictoriaLogs, and test the rules
 	promtool check config deploy/prometheus/prometheus.yml
 	promtool test rules deploy/prometheus/rules_test.yml
 	go test -tags kernels,backends -count 1 -timeout 30m -run '^TestBackends' $(TESTFLAGS) ./receiver/kerneltest

@@ -86,6 +86,9 @@ func TestPackages(t *testing.T) {
 				"/usr/bin/otelcol-kernelwatch":                "0100755 root root 0",
 				"/usr/lib/systemd/system/kernelwatch.service": "0100644 root root 0",
 				"/etc/kernelwatch/otlp.yaml":                  "0100644 root root 1",
+				"/etc/kernelwatch/grpc.yaml":                  "0100644 root root 1",
+				"/etc/kernelwatch/identity.yaml":              "0100644 root root 1",
+				"/etc/kernelwatch/gateway.yaml":               "0100644 root root 1",
 				"/etc/kernelwatch/environment":                "0100600 root root 1",
 			} {
 				original := filepath.Join(fromArchive, filepath.Base(path))

@@ -14,6 +14,9 @@ contents:
   - {src: "${TREE}/kernelwatch.service", dst: /usr/lib/systemd/system/kernelwatch.service, expand: true}
   - {dst: /etc/kernelwatch, type: dir, file_info: {mode: 0755}}
   - {src: "${TREE}/otlp.yaml", dst: /etc/kernelwatch/otlp.yaml, type: config|noreplace, expand: true}
+  - {src: "${TREE}/grpc.yaml", dst: /etc/kernelwatch/grpc.yaml, type: config|noreplace, expand: true}
+  - {src: "${TREE}/identity.yaml", dst: /etc/kernelwatch/identity.yaml, type: config|noreplace, expand: true}
+  - {src: "${TREE}/gateway.yaml", dst: /etc/kernelwatch/gateway.yaml, type: config|noreplace, expand: true}
   - {src: "${TREE}/environment", dst: /etc/kernelwatch/environment, type: config|noreplace, expand: true}
 scripts:
   postinstall: packaging/postinstall.sh

@@ -40,7 +40,8 @@ storage:
     # One late point would otherwise cost its whole scrape.
     out_of_order_time_window: 30m
 
-# Only for local.yaml, which serves its metrics instead of sending them.
+# Only for local.yaml, which serves its metrics instead of sending them. Delete it otherwise:
+# its target would be down, or a host that runs both would count twice.
 scrape_configs:
   - job_name: kernelwatch
     static_configs:

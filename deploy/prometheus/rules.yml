@@ -32,7 +32,7 @@ groups:
       - alert: HostOOMKilled
         expr: |
           (
-            host:oom_kills:increase5m - on (k8s_cluster_name, host_name, host_id) sum by (k8s_cluster_name, host_name, host_id) (workload:oom_kills:increase5m)
+            sum by (k8s_cluster_name, host_name, host_id) (host:oom_kills:increase5m) - sum by (k8s_cluster_name, host_name, host_id) (workload:oom_kills:increase5m)
             or sum by (k8s_cluster_name, host_name, host_id) (host:oom_kills:increase5m)
           ) > 0
         for: 1m # a new pod's count can be a scrape behind the host's

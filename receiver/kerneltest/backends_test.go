@@ -182,8 +182,10 @@ func testOtherAlerts(t *testing.T, machine vmtest.Machine) {
 		} {
 			alert := configured.awaitAlert(t, name, append(want, "host_name", string(r))...)
 			assert.Contains(t, alert.Annotations["summary"], " on "+r)
-			if query := alert.Annotations["records"]; query != "" {
-				searchLogs(t, query)
+			if query := alert.Annotations["records"]; name == "HostOOMKilled" && r == direct {
+				assert.NotEmpty(t, awaitLogs(t, query))
+			} else if query != "" {
+				searchLogs(t, query) // the backend must take it, though there may be no such record
 			}
 		}
 	}

@@ -34,7 +34,7 @@ func TestDeployedUnit(t *testing.T) {
 		outputOf(t, "dpkg", "--force-depends", "--install", "/kernelwatch.deb")
 		assert.Equal(t, "inactive", unitProperty(t, "ActiveState"))
 		assert.Empty(t, outputOf(t, "sh", "-c", "systemd-analyze verify kernelwatch.service 2>&1"))
-		require.NoError(t, os.WriteFile("/etc/kernelwatch/local.yaml", []byte(observable), 0o644))
+		require.NoError(t, os.WriteFile("/etc/kernelwatch/overrides.yaml", []byte(observable), 0o644))
 		outputOf(t, "systemctl", "enable", "kernelwatch")
 		s := newScene(t, machine)
 
@@ -80,7 +80,7 @@ func unitProperty(t *testing.T, name string) string {
 // startUnit sets the unit up as the manual says, with more lines for its [Service].
 func startUnit(t *testing.T, overrides string) deployment {
 	b := newBackend(t)
-	settings := fmt.Appendf(nil, "KERNELWATCH_ENDPOINT=%s\nKERNELWATCH_HEADERS='%s'\nKERNELWATCH_OPTIONS=--config /etc/kernelwatch/local.yaml\n", b.url, headers)
+	settings := fmt.Appendf(nil, "KERNELWATCH_ENDPOINT=%s\nKERNELWATCH_HEADERS='%s'\nKERNELWATCH_OPTIONS=--config /etc/kernelwatch/overrides.yaml\n", b.url, headers)
 	require.NoError(t, os.WriteFile(environmentFile, settings, 0o600))
 	require.NoError(t, os.MkdirAll(filepath.Dir(dropIn), 0o755))
 	require.NoError(t, os.WriteFile(dropIn, []byte("[Service]\n"+overrides+"\n"), 0o644))

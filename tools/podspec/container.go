@@ -19,7 +19,7 @@ var (
 	readOnlyPaths = []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
 )
 
-// translate leaves out the CPU limit: an emulated CPU is slow enough.
+// translate leaves out the request for CPU, which only weighs the pod against others.
 func (n *node) translate(pod *core.PodSpec) (*oci.Spec, error) {
 	container := &pod.Containers[0]
 	privileged := ptr.Deref(container.SecurityContext.Privileged, false)

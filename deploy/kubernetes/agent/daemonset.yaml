@@ -47,10 +47,10 @@ spec:
             # Added capabilities are not ambient, so another user would have none.
             runAsUser: 0
             readOnlyRootFilesystem: true
-          # Equal, for the Guaranteed class. The memory_limiter of otlp.yaml is sized for this.
+          # The memory_limiter of otlp.yaml is sized for this. A CPU limit would stall each scrape, and the records behind it.
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
-            limits: {cpu: 250m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 512Mi}
+            limits: {memory: 512Mi}
           # No liveness probe: it would restart the agent just when the node is thrashing.
           readinessProbe:
             httpGet: {port: 13133}
