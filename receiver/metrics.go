@@ -57,7 +57,6 @@ func (r *metricsReceiver) run(ctx context.Context) {
 		scraper.close(context.WithoutCancel(ctx))
 		r.shared.processes.closeIterator()
 	})
-	defer func() { <-released }()
 	ticker := time.NewTicker(r.shared.config.CollectionInterval)
 	defer ticker.Stop()
 	for refusing := false; ctx.Err() == nil; {
@@ -71,6 +70,7 @@ func (r *metricsReceiver) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+	<-released // not deferred: a panic would wait here in silence
 }
 
 func (r *metricsReceiver) scrapeAndSend(ctx context.Context, scraper *scraper) error {

@@ -5,6 +5,7 @@ package cgroup
 import (
 	"os"
 
+	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
 )
@@ -24,14 +25,20 @@ func (m *Mounts) memoryFile(v2, v1 string) string {
 }
 
 // Limited returns the cgroups that have a memory limit, the shallowest first, with only their ID and that limit.
-func (m *Mounts) Limited(reader *kernelfile.Reader) (groups []Cgroup) {
-	// What cannot be looked at now is found by the next call.
-	_ = walker{reader: reader, hierarchy: m.primary(), visit: func(path string, id uint64, dir kernelfile.Dir) {
-		if limit, _ := kernelfile.Parse(reader, dir, m.memoryFile("memory.max", "memory.limit_in_bytes"), parseLimit); limit.Present() {
+// It fails only for a shortage, since the list may then lack any of them.
+func (m *Mounts) Limited(reader *kernelfile.Reader) (groups []Cgroup, shortage error) {
+	note := func(err error) {
+		if health.IsShortage(err) {
+			shortage = err
+		}
+	}
+	note(walker{reader: reader, hierarchy: m.primary(), visit: func(path string, id uint64, dir kernelfile.Dir) {
+		limit, err := kernelfile.Parse(reader, dir, m.memoryFile("memory.max", "memory.limit_in_bytes"), parseLimit)
+		if note(err); limit.Present() {
 			groups = append(groups, Cgroup{Path: path, ID: id, Memory: Memory{Limit: limit}})
 		}
-	}}.walk(m.primary().top)
-	return groups
+	}}.walk(m.primary().top))
+	return groups, shortage
 }
 
 // OpenUsage opens the file that holds a cgroup's memory usage.

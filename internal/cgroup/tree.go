@@ -135,6 +135,11 @@ func (t *Tree) Scan(now time.Time, selection Selection) (Snapshot, error) {
 		files.problems.Check(health.Errorf(health.Namespace, "%s shows only the collector's own cgroup namespace; mount the host's cgroups below root_path", t.mounts.primary().dir))
 	}
 	snapshot.Problem, snapshot.PressureProblem = files.problems.Err(), files.pressureProblems.Err()
+	// Held files only save time, and must not be what keeps the collector short of descriptors.
+	if health.IsShortage(snapshot.Problem) || health.IsShortage(snapshot.PressureProblem) {
+		t.Close()
+		t.roomForFiles = 0
+	}
 	return snapshot, nil
 }
 

@@ -26,11 +26,15 @@ func (t *Table) read(ctx context.Context, p *Process, wanted Parts) {
 		locate := func(data []byte) (string, error) { return t.locator.Locate(data), nil }
 		if path, err := kernelfile.Parse(&t.reader, t.proc, p.liveDir+"/cgroup", locate); t.problems.Check(err) {
 			set(p, &p.Cgroup, path)
+		} else if health.IsShortage(err) {
+			p.fresh &^= membership
 		}
 	}
 	if stale&User != 0 {
 		if uid, err := kernelfile.Parse(&t.reader, t.proc, p.liveDir+"/status", parseEffectiveUID); t.problems.Check(err) {
 			t.setUser(p, uid)
+		} else if health.IsShortage(err) {
+			p.fresh &^= User
 		}
 	}
 	if stale&(Switches|RunQueue) != 0 {

@@ -32,7 +32,8 @@ func TestHeldFiles(t *testing.T) {
 		require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptors, Max: descriptors}))
 		group := newCgroup(t, machine, "/a/b").limit(t, 16)
 		member := group.start(t, "ready", "pause").ready(t)
-		r := harness.StartReceiver(t, "{collection_interval: 200ms, oom: {enabled: false}, processes: {enabled: false}, sockets: {enabled: false}, pressure: {triggers: []}}")
+		const config = "{collection_interval: 200ms, oom: {enabled: false}, processes: {enabled: false}, sockets: {enabled: false}, pressure: {triggers: []}}"
+		r := harness.StartReceiver(t, config)
 		awaitLimit := func(what string, path string, sizeMiB float64) {
 			r.AwaitScrape(t, what, func(points harness.Points) bool {
 				limits := points.Live().Named("cgroup.memory.limit").With("cgroup.path", path).Values()
@@ -58,5 +59,20 @@ func TestHeldFiles(t *testing.T) {
 		assert.InDelta(t, room, heldBelow(""), 2, "a scan under way has a directory and a file open")
 		r.Stop(t)
 		assert.Zero(t, heldBelow(""))
+
+		r = harness.StartReceiver(t, config)
+		awaitLimit("a new start", "/h", 8)
+		var hoarded []*os.File
+		harness.Await(t, "a shortage", func() bool {
+			for file, err := os.Open(os.DevNull); err == nil; file, err = os.Open(os.DevNull) {
+				hoarded = append(hoarded, file)
+			}
+			return len(r.Log("Source cgroups is")) > 1
+		})
+		for _, file := range hoarded {
+			require.NoError(t, file.Close())
+		}
+		awaitLimit("the end of the shortage", "/h", 8)
+		assert.LessOrEqual(t, heldBelow(""), 2, "none is held after a shortage")
 	})
 }

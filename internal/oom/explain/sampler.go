@@ -116,12 +116,15 @@ func (s *sampler) findDomains() {
 	s.mu.Unlock()
 
 	fingerprint := s.mounts.Fingerprint(s.host)
-	// Where not even that can be read, as for lack of descriptors, every cgroup would seem gone.
-	if fingerprint == "" && s.fingerprint != "" || fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
+	if fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
 		return
 	}
 	s.fingerprint, s.settled = fingerprint, fingerprint == s.fingerprint
-	limited := s.mounts.Limited(&s.reader)
+	limited, err := s.mounts.Limited(&s.reader)
+	if err != nil { // they would all seem gone
+		s.settled = false
+		return
+	}
 	room := min(len(limited), host.DescriptorShare(4, maxDomains))
 	s.lost(oom.LostUsageHistories, len(limited)-room)
 	wanted := make(map[uint64]bool, room)
