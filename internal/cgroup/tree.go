@@ -93,7 +93,7 @@ func NewTree(h *host.Host, scope Scope) *Tree {
 }
 
 // maxHeldFiles bounds the kernel's memory: it keeps a page of buffer for each.
-const maxHeldFiles = 2048
+const maxHeldFiles = 2560
 
 // Close releases the files that are held.
 func (t *Tree) Close() {
