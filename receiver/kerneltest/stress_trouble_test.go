@@ -178,7 +178,7 @@ func (p *patient) testClockStep(t *testing.T, step time.Duration) {
 	}
 }
 
-// testNearItsLimit keeps the collector's cgroup in reclaim, and has its neighbours killed for it.
+// testNearItsLimit keeps the collector's cgroup in reclaim, and has its neighbors killed for it.
 func (p *patient) testNearItsLimit(t *testing.T) {
 	const headroomMiB = 24
 	p.home.limit(t, int(number(t, p.home.either("memory.current", "memory.usage_in_bytes"), ""))/mib+headroomMiB)
