@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/kernelwatch/kernelwatch/internal/cgroup"
 )
 
 const (
@@ -50,7 +52,13 @@ func (t *Tally) Add(kill *Kill) (dropped int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.host.Kills += kill.Processes()
-	for level := kill.Cgroup; path.IsAbs(level) && t.selects(level); level = path.Dir(level) {
+	if !path.IsAbs(kill.Cgroup) { // it is unknown
+		return 0
+	}
+	for level := range cgroup.Lineage(kill.Cgroup) {
+		if !t.selects(level) {
+			break
+		}
 		count := t.byPath[level]
 		if count == nil && len(t.byPath) < t.liveCgroups+maxGoneCgroups {
 			count = &KillCount{Path: level, Since: kill.Time.Add(-time.Millisecond)}
@@ -61,9 +69,6 @@ func (t *Tally) Add(kill *Kill) (dropped int) {
 		} else {
 			count.Kills += kill.Processes()
 			count.risen = true
-		}
-		if level == "/" {
-			break
 		}
 	}
 	return dropped
