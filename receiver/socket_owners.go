@@ -140,6 +140,12 @@ func (s *socketOwners) seek(ctx context.Context, r *socketReading, o *ownership)
 	}
 	if due {
 		result = s.scan(ctx, r, o)
+	} else if o.tables == nil {
+		result = s.result(r)
+	}
+	// A denial lasts, and the state must not come and go with that process's sockets.
+	if health.ReasonOf(result.Problem) == health.Denied {
+		r.problems.Check(result.Problem)
 	}
 	// One that has closed since the dump is never found, so only a second miss is a problem.
 	behind, missed := false, false
@@ -168,11 +174,16 @@ func (s *socketOwners) overBudget() error {
 	return health.Errorf(health.Limit, "not all descriptors were read within %v, so some have no owner until the scan reaches them; raise sockets.scan_budget", s.config.ScanBudget)
 }
 
+func (s *socketOwners) result(r *socketReading) descriptor.Result {
+	result := s.scanner.Result(r.pids)
+	r.dropped("descriptor_tables", result.Dropped)
+	return result
+}
+
 // index finds the process of each table anew, since it may have moved, and the
 // holder of each socket only if a table has changed.
 func (s *socketOwners) index(r *socketReading, o *ownership) descriptor.Result {
-	result := s.scanner.Result(r.pids)
-	r.dropped("descriptor_tables", result.Dropped)
+	result := s.result(r)
 	o.tables, o.byPID = make(map[*process.Process]*descriptor.Table), make(map[int32]*process.Process)
 	for pid, table := range result.Tables {
 		if table.Err != nil || len(table.Sockets) == 0 && !r.outputs.scansAll() {
