@@ -30,6 +30,8 @@ spec:
       containers:
         - name: collector
           image: kernelwatch
+          # A restart must not need the registry. The default is Always for an image without a tag, and stays when it gets one.
+          imagePullPolicy: IfNotPresent
           args:
             - --config=/etc/kernelwatch/otlp.yaml
             - '--config=yaml:receivers::kernelwatch::resource_attributes::host.name::override_value: "$(NODE_NAME)"'
