@@ -81,12 +81,16 @@ func (s *Sets) Update(now time.Time, round *Round) (sets []*Set, folded int) {
 	if s.lastRound.IsZero() {
 		since = now
 	}
-	s.forgetIdle(now)
-	s.lastRound = now
+	s.markBusy(now, round)
+	idle := s.idleSets(now)
 
 	setOf := func(p *Process) *Set {
-		key := SetKey{Cgroup: p.Cgroup, Name: p.setName}
+		key := setKeyOf(p)
 		if s.byKey[key] == nil && !p.ruled && key.Name != overflowName {
+			if len(s.named) >= s.limit && len(idle) > 0 {
+				s.forget(idle[0].SetKey)
+				idle = idle[1:]
+			}
 			if len(s.named) < s.limit {
 				s.named[key] = true
 			} else {
@@ -110,19 +114,53 @@ func (s *Sets) Update(now time.Time, round *Round) (sets []*Set, folded int) {
 	for _, p := range round.Ended {
 		setOf(p)
 	}
+	s.forgetStale(now)
+	s.lastRound = now
 	return s.list(now), folded
 }
 
-// forgetIdle also empties the sets that stay. At the limit, idle sets give way.
-func (s *Sets) forgetIdle(now time.Time) {
-	full, overgrown := len(s.named) >= s.limit, len(s.byKey) >= 2*s.limit
-	for key, set := range s.byKey {
-		if set.active.Before(s.lastRound) && (full && s.named[key] || overgrown || now.Sub(set.active) > keepIdle) {
-			delete(s.byKey, key)
-			delete(s.named, key)
-		}
+func setKeyOf(p *Process) SetKey {
+	return SetKey{Cgroup: p.Cgroup, Name: p.setName}
+}
+
+// markBusy empties the sets, and finds those with a member or an exit before any has to give way.
+func (s *Sets) markBusy(now time.Time, round *Round) {
+	for _, set := range s.byKey {
 		set.Sums = Sums{}
 	}
+	for _, processes := range [...][]*Process{round.Processes, round.Ended} {
+		for _, p := range processes {
+			if set := s.byKey[setKeyOf(p)]; set != nil {
+				set.active = now
+			}
+		}
+	}
+}
+
+// idleSets returns those that can give way at the limit, the longest idle first.
+func (s *Sets) idleSets(now time.Time) (idle []*Set) {
+	for key := range s.named {
+		if set := s.byKey[key]; !set.active.Equal(now) {
+			idle = append(idle, set)
+		}
+	}
+	slices.SortFunc(idle, func(a, b *Set) int { return cmp.Or(a.active.Compare(b.active), compareKeys(a, b)) })
+	return idle
+}
+
+// forgetStale also bounds the sets that the limit is not for. Each is first reported once without members.
+func (s *Sets) forgetStale(now time.Time) {
+	overgrown := len(s.byKey) >= 2*s.limit
+	for key, set := range s.byKey {
+		if set.active.Before(s.lastRound) && (overgrown || now.Sub(set.active) > keepIdle) {
+			s.forget(key)
+		}
+	}
+}
+
+func (s *Sets) forget(key SetKey) {
+	delete(s.byKey, key)
+	delete(s.named, key)
 }
 
 // list gives a rule's set that is in no cgroup to the host, with no members.
@@ -133,8 +171,12 @@ func (s *Sets) list(now time.Time) []*Set {
 			sets = append(sets, &Set{SetKey: SetKey{Name: name}, Since: now})
 		}
 	}
-	slices.SortFunc(sets, func(a, b *Set) int { return cmp.Or(cmp.Compare(a.Cgroup, b.Cgroup), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(sets, compareKeys)
 	return sets
+}
+
+func compareKeys(a, b *Set) int {
+	return cmp.Or(cmp.Compare(a.Cgroup, b.Cgroup), cmp.Compare(a.Name, b.Name))
 }
 
 func (s *Sums) add(p *Process) {

@@ -5,11 +5,13 @@ package process
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
@@ -78,6 +80,51 @@ func TestBusySetsOfShortLivedProcessesSurviveTheLimit(t *testing.T) {
 		updated, _ = sets.Update(now, &round)
 	}
 	assert.Equal(t, []string{"cc 0 300ns", "other 0 300ns"}, summary(updated))
+}
+
+func processesNamed(names ...string) (processes []*Process) {
+	for _, name := range names {
+		p := &Process{verdict: verdict{setName: name}}
+		p.recent.Add(UserTime, 1)
+		processes = append(processes, p)
+	}
+	return processes
+}
+
+func TestIdleSetsGiveWayInTheRoundThatNeedsTheirPlace(t *testing.T) {
+	sets, now := NewSets(4, nil), time.Now()
+	update := func(members []*Process, ended ...*Process) []string {
+		now = now.Add(time.Second)
+		updated, _ := sets.Update(now, &Round{Processes: members, Ended: ended})
+		return summary(updated)
+	}
+	update(processesNamed("c"))
+	update(processesNamed("a", "b"))
+	assert.Equal(t, []string{"a 0 1ns", "b 0 1ns", "d 1 1ns", "e 1 1ns"}, update(processesNamed("d", "e")), "only the longest idle")
+	assert.Equal(t, []string{"a 1 2ns", "b 0 2ns", "d 1 2ns", "f 1 1ns", "other 1 1ns"},
+		update(processesNamed("f", "g", "a", "d"), processesNamed("b")...), "a member or an exit keeps a set, however late in the round")
+}
+
+func TestOnlyBusySetsFillTheLimit(t *testing.T) {
+	names := rapid.SliceOfN(rapid.StringMatching(`[a-h]`), 0, 5)
+	rapid.Check(t, func(t *rapid.T) {
+		limit := rapid.IntRange(1, 5).Draw(t, "limit")
+		sets, now := NewSets(limit, nil), time.Now()
+		var before []*Set
+		for range 8 {
+			members, ended := names.Draw(t, "members"), names.Draw(t, "ended")
+			busy := slices.Compact(slices.Sorted(slices.Values(slices.Concat(members, ended))))
+			now = now.Add(rapid.SampledFrom([]time.Duration{time.Second, 2 * keepIdle}).Draw(t, "pause"))
+			after, folded := sets.Update(now, &Round{Processes: processesNamed(members...), Ended: processesNamed(ended...)})
+			after = slices.DeleteFunc(after, func(set *Set) bool { return set.Name == overflowName })
+			require.LessOrEqual(t, len(after), limit)
+			require.Equal(t, len(busy) > limit, folded > 0)
+			for _, set := range before {
+				require.True(t, slices.Contains(after, set) || !slices.Contains(busy, set.Name), "%s has ended", set.Name)
+			}
+			before = after
+		}
+	})
 }
 
 func TestMatchers(t *testing.T) {
