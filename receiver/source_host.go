@@ -20,8 +20,9 @@ type hostSource struct {
 	config  *Config
 	host    *host.Host
 	// files each read one file, and record what it gives.
-	files []func(now pcommon.Timestamp) error
+	files []func(ctx context.Context, now pcommon.Timestamp) error
 
+	readFrequencies      func(cpus []int) []uint64
 	frequencies          aside.Runner[[]uint64]
 	interrupts, softirqs *host.Interrupts
 	// coreKinds is as of when there were so many CPUs online.
@@ -32,11 +33,11 @@ type hostSource struct {
 func newHostSource(shared *instance, _ *view) source {
 	h, m := shared.host, &shared.config.Metrics
 	s := &hostSource{
-		builder: shared.newMetricsBuilder(), config: shared.config, host: h,
+		builder: shared.newMetricsBuilder(), config: shared.config, host: h, readFrequencies: h.Frequencies,
 		interrupts: h.Interrupts("proc/interrupts"), softirqs: h.Interrupts("proc/softirqs"),
 	}
 	for _, file := range []struct {
-		record  func(pcommon.Timestamp) error
+		record  func(context.Context, pcommon.Timestamp) error
 		enabled bool
 	}{
 		{s.recordCPUs, m.SystemCPUTime.Enabled || m.SystemCPULogicalCount.Enabled || m.SystemCPUFrequency.Enabled},
@@ -57,10 +58,10 @@ func newHostSource(shared *instance, _ *view) source {
 	return s
 }
 
-func (s *hostSource) scrape(_ context.Context, view *view) (pmetric.Metrics, health.Status) {
+func (s *hostSource) scrape(ctx context.Context, view *view) (pmetric.Metrics, health.Status) {
 	var problems health.Problems
 	for _, record := range s.files {
-		err := record(view.timestamp)
+		err := record(ctx, view.timestamp)
 		if health.IsGone(err) {
 			err = health.Errorf(health.Unsupported, "%w", err) // every kernel has it
 		}
@@ -70,7 +71,7 @@ func (s *hostSource) scrape(_ context.Context, view *view) (pmetric.Metrics, hea
 	return metrics, statusOf(metrics, "procfs", problems.Err())
 }
 
-func (s *hostSource) recordMeminfo(now pcommon.Timestamp) error {
+func (s *hostSource) recordMeminfo(_ context.Context, now pcommon.Timestamp) error {
 	info, err := s.host.Proc.Meminfo()
 	if err != nil {
 		return health.FromParser(err)
@@ -83,7 +84,7 @@ func (s *hostSource) recordMeminfo(now pcommon.Timestamp) error {
 	return nil
 }
 
-func (s *hostSource) recordVMStat(now pcommon.Timestamp) error {
+func (s *hostSource) recordVMStat(_ context.Context, now pcommon.Timestamp) error {
 	stat, err := s.host.ReadVMStat()
 	b := s.builder
 	for i, reclaimer := range host.Reclaimers {

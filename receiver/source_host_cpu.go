@@ -47,7 +47,7 @@ func (s *hostSource) recordByCPU(counts map[int]uint64, point func(count uint64,
 	}
 }
 
-func (s *hostSource) recordCPUs(now pcommon.Timestamp) error {
+func (s *hostSource) recordCPUs(ctx context.Context, now pcommon.Timestamp) error {
 	stat, err := s.host.Proc.Stat()
 	if err != nil {
 		return health.FromParser(err)
@@ -76,13 +76,13 @@ func (s *hostSource) recordCPUs(now pcommon.Timestamp) error {
 	if !s.config.Metrics.SystemCPUFrequency.Enabled {
 		return nil
 	}
-	return s.recordFrequencies(now, online)
+	return s.recordFrequencies(ctx, now, online)
 }
 
-func (s *hostSource) recordFrequencies(now pcommon.Timestamp, cpus []int) error {
-	ctx, cancel := context.WithTimeout(context.Background(), frequencyDeadline)
+func (s *hostSource) recordFrequencies(ctx context.Context, now pcommon.Timestamp, cpus []int) error {
+	ctx, cancel := context.WithTimeout(ctx, frequencyDeadline)
 	defer cancel()
-	frequencies, err := s.frequencies.Do(ctx, func() []uint64 { return s.host.Frequencies(cpus) })
+	frequencies, err := s.frequencies.Do(ctx, func() []uint64 { return s.readFrequencies(cpus) })
 	if err != nil {
 		return fmt.Errorf("read the CPUs' frequencies: %w", err)
 	}
@@ -107,7 +107,7 @@ func (s *hostSource) recordCPUTime(now pcommon.Timestamp, cpu procfs.CPUStat, at
 	point(now, cpu.Steal, metadata.AttributeCPUModeSteal, attributes...)
 }
 
-func (s *hostSource) recordRunQueues(now pcommon.Timestamp) error {
+func (s *hostSource) recordRunQueues(_ context.Context, now pcommon.Timestamp) error {
 	stat, err := s.host.Proc.Schedstat()
 	if health.IsGone(err) {
 		return nil // many kernels are built without it
@@ -127,7 +127,7 @@ func (s *hostSource) recordRunQueues(now pcommon.Timestamp) error {
 	return nil
 }
 
-func (s *hostSource) recordInterrupts(now pcommon.Timestamp) error {
+func (s *hostSource) recordInterrupts(_ context.Context, now pcommon.Timestamp) error {
 	rows, err := s.interrupts.Read()
 	for _, row := range rows {
 		s.recordByCPU(row.Counts, func(count uint64, attributes cpuAttributes) {
@@ -143,7 +143,7 @@ func (s *hostSource) recordInterrupts(now pcommon.Timestamp) error {
 	return err
 }
 
-func (s *hostSource) recordSoftirqs(now pcommon.Timestamp) error {
+func (s *hostSource) recordSoftirqs(_ context.Context, now pcommon.Timestamp) error {
 	rows, err := s.softirqs.Read()
 	for _, row := range rows {
 		s.recordByCPU(row.Counts, func(count uint64, attributes cpuAttributes) {
