@@ -95,3 +95,20 @@ func TestWrongValuesNameTheKeyAndWhatItAccepts(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func FuzzConfig(f *testing.F) {
+	for _, seed := range []string{
+		`processes: {include: [a, {user: 33, path: "/a*"}], sets: {rules: [{name: a, match: {command_line: "b+", cgroup: c}}]}}`,
+		`pressure: {triggers: [{resource: memory, kind: some, threshold: 1s, window: 2s, cgroups: [a/*]}]}`,
+		`{oom: {include: ["b["], killers: [a], window: 2s}, cgroups: {exclude: [/a/], limit: 0}}`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, yaml string) {
+		if config, _ := harness.ParseConfig(yaml); config != nil {
+			if err := config.Validate(); err != nil {
+				assert.Regexp(t, `^([a-z]+_[a-z]+|[a-z]+\.[a-z]+)`, err.Error(), "it begins with the key")
+			}
+		}
+	})
+}

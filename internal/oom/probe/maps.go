@@ -20,6 +20,12 @@ const (
 	stackFailed     = 1
 )
 
+// batchMap is the part of an ebpf.Map that collect uses.
+type batchMap interface {
+	BatchLookup(cursor *ebpf.MapBatchCursor, keys, values any, options *ebpf.BatchOptions) (int, error)
+	BatchDelete(keys any, options *ebpf.BatchOptions) (int, error)
+}
+
 // profileBatch is allocated once, because kills come when memory is short.
 type profileBatch struct {
 	keys   [256]oomProfileKey
@@ -32,7 +38,7 @@ func (p *Probe) collect(finished func(oomProfileKey) bool) (open []historyEntry,
 	keys, counts := &p.batch.keys, &p.batch.counts
 	var cursor ebpf.MapBatchCursor
 	for last := false; !last; {
-		read, err := p.hooks.Profiles.BatchLookup(&cursor, keys[:], counts[:], nil)
+		read, err := p.profiles.BatchLookup(&cursor, keys[:], counts[:], nil)
 		if last = errors.Is(err, ebpf.ErrKeyNotExist); err != nil && !last {
 			return nil, fmt.Errorf("read reclaim counts: %w", err)
 		}
@@ -49,7 +55,7 @@ func (p *Probe) collect(finished func(oomProfileKey) bool) (open []historyEntry,
 			continue
 		}
 		// What could not be deleted will be read again, so it must not be kept now.
-		deleted, err := p.hooks.Profiles.BatchDelete(keys[:taken], nil)
+		deleted, err := p.profiles.BatchDelete(keys[:taken], nil)
 		for i := range deleted {
 			p.keep(keys[i], &counts[i])
 		}

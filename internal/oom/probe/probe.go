@@ -41,12 +41,13 @@ type Options struct {
 // Probe is the attached BPF programs. Only Interrupt, Recent, and the methods
 // of what Totals returns may be called beside its other methods.
 type Probe struct {
-	host    *host.Host
-	options Options
-	sink    oom.Sink
-	hooks   *hooks
-	ring    *ringbuf.Reader
-	record  ringbuf.Record
+	host     *host.Host
+	options  Options
+	sink     oom.Sink
+	hooks    *hooks
+	profiles batchMap
+	ring     *ringbuf.Reader
+	record   ringbuf.Record
 
 	totals   *Totals
 	victims  victims
@@ -79,16 +80,17 @@ func Attach(h *host.Host, options Options, sink oom.Sink) (*Probe, error) {
 	}
 	now := time.Now()
 	p := &Probe{
-		host:    h,
-		options: options,
-		sink:    sink,
-		hooks:   hooks,
-		ring:    ring,
-		history: history{knownSince: host.BootClock.Now()},
-		totals:  newTotals(now),
-		victims: newVictims(h.BootID, sink),
-		batch:   new(profileBatch),
-		lost:    make(map[oom.Loss]uint64),
+		host:     h,
+		options:  options,
+		sink:     sink,
+		hooks:    hooks,
+		profiles: hooks.Profiles,
+		ring:     ring,
+		history:  history{knownSince: host.BootClock.Now()},
+		totals:   newTotals(now),
+		victims:  newVictims(h.BootID, sink),
+		batch:    new(profileBatch),
+		lost:     make(map[oom.Loss]uint64),
 
 		nextTidy:  now.Add(tidyInterval),
 		nextSweep: now.Add(sweepInterval),
@@ -183,23 +185,34 @@ func (p *Probe) readEvent() error {
 	if err != nil {
 		return fmt.Errorf("read the ring buffer: %w", err)
 	}
-	data := p.record.RawSample
-	if oomEventKind(binary.NativeEndian.Uint32(data)) == oomEventKindEVENT_EXIT {
+	return p.handle(p.record.RawSample)
+}
+
+func (p *Probe) handle(data []byte) error {
+	var kind oomEventKind
+	if _, err := binary.Decode(data, binary.NativeEndian, &kind); err != nil {
+		return fmt.Errorf("decode an event: %w", err)
+	}
+	switch kind {
+	case oomEventKindEVENT_EXIT:
 		var event oomExitEvent
 		if _, err := binary.Decode(data, binary.NativeEndian, &event); err != nil {
 			return fmt.Errorf("decode an exit: %w", err)
 		}
 		p.victims.exited(&event)
 		return nil
+	case oomEventKindEVENT_KILL:
+		var event oomKillEvent
+		size, err := binary.Decode(data, binary.NativeEndian, &event)
+		if err != nil {
+			return fmt.Errorf("decode a kill: %w", err)
+		}
+		kill, err := p.describe(&event, data[size:])
+		p.victims.signalled(&event, &kill)
+		return err
+	default:
+		return fmt.Errorf("decode an event: its kind is %d", kind)
 	}
-	var event oomKillEvent
-	size, err := binary.Decode(data, binary.NativeEndian, &event)
-	if err != nil {
-		return fmt.Errorf("decode a kill: %w", err)
-	}
-	kill, err := p.describe(&event, data[size:])
-	p.victims.signalled(&event, &kill)
-	return err
 }
 
 func (p *Probe) tidy(now time.Time) error {
