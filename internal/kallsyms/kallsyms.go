@@ -19,18 +19,19 @@ const (
 	// the name of whatever comes before it.
 	maxFunctionSize = 64 << 10
 	maxNameBytes    = 64
+	// keptNameBytes is enough to tell that a name is too long.
+	keptNameBytes = maxNameBytes + 1
 )
 
 // Table holds the kernel's functions. A nil Table knows none. It is loaded in
-// advance, because the host may be out of memory when it is needed, so its
-// names are packed into one block.
+// advance, because the host may be out of memory when it is needed.
 type Table struct {
-	symbols []symbol
-	names   []byte
+	functions blocks
 	// variables has those that Load was asked for.
 	variables map[string]uint64
 }
 
+// symbol has its name in a list of all names.
 type symbol struct {
 	address            uint64
 	nameStart, nameEnd uint32
@@ -52,6 +53,8 @@ func Load(path string, variables ...string) (*Table, error) {
 //	ffffffffc0a01000 t virtblk_done	[virtio_blk]
 func parse(r io.Reader, variables ...string) (*Table, error) {
 	t := Table{variables: make(map[string]uint64)}
+	var symbols []symbol
+	var names []byte
 	lines := bufio.NewScanner(r)
 	for lines.Scan() {
 		hex, rest, _ := bytes.Cut(lines.Bytes(), []byte(" "))
@@ -67,19 +70,20 @@ func parse(r io.Reader, variables ...string) (*Table, error) {
 			continue
 		}
 		if address, err := strconv.ParseUint(string(hex), 16, 64); err == nil && address != 0 {
-			start := len(t.names)
-			t.names = append(t.names, name...)
-			t.symbols = append(t.symbols, symbol{address, uint32(start), uint32(len(t.names))})
+			start := len(names)
+			names = append(names, name[:min(len(name), keptNameBytes)]...)
+			symbols = append(symbols, symbol{address, uint32(start), uint32(len(names))})
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return nil, err
 	}
-	if len(t.symbols) == 0 {
+	if len(symbols) == 0 {
 		return nil, health.Errorf(health.Denied, "kernel addresses are hidden; CAP_SYSLOG, with kernel.kptr_restrict below 2, adds the names of stack frames")
 	}
-	slices.SortStableFunc(t.symbols, func(a, b symbol) int { return cmp.Compare(a.address, b.address) })
-	return &Table{symbols: slices.Clone(t.symbols), names: slices.Clone(t.names), variables: t.variables}, nil
+	slices.SortStableFunc(symbols, func(a, b symbol) int { return cmp.Compare(a.address, b.address) })
+	t.functions = pack(symbols, names)
+	return &t, nil
 }
 
 // isPadding knows the symbols for the bytes before each function, which would double the table.
@@ -100,12 +104,9 @@ func (t *Table) Name(address uint64) string {
 	if t == nil {
 		return ""
 	}
-	after, _ := slices.BinarySearchFunc(t.symbols, address, func(s symbol, address uint64) int {
-		return cmp.Or(cmp.Compare(s.address, address), -1)
-	})
-	if after == 0 || address-t.symbols[after-1].address > maxFunctionSize {
+	start, name := t.functions.find(address)
+	if address-start > maxFunctionSize {
 		return ""
 	}
-	found := t.symbols[after-1]
-	return text.Truncate(text.Clean(string(t.names[found.nameStart:found.nameEnd])), maxNameBytes)
+	return text.Truncate(text.Clean(name), maxNameBytes)
 }

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
+	"github.com/kernelwatch/kernelwatch/internal/text"
 )
 
 func TestName(t *testing.T) {
@@ -35,7 +36,7 @@ func TestHiddenAddresses(t *testing.T) {
 
 func TestEveryFunctionIsFound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		names := rapid.MapOfN(rapid.Uint64Range(1, 1<<40), rapid.StringMatching(`[a-z][a-z_0-9]{0,20}`), 1, -1).Draw(t, "names")
+		names := rapid.MapOfN(rapid.Uint64Range(1, 1<<40), rapid.StringMatching(`(tcp_v|tcp_|t)[ab_0]{0,80}`), rapid.IntRange(1, 4*symbolsInBlock).Draw(t, "least"), -1).Draw(t, "names")
 		var file strings.Builder
 		for slot, name := range names {
 			fmt.Fprintf(&file, "%016x T %s\n", slot*16, name)
@@ -43,7 +44,7 @@ func TestEveryFunctionIsFound(t *testing.T) {
 		table, err := parse(strings.NewReader(file.String()))
 		require.NoError(t, err)
 		for slot, name := range names {
-			require.Equal(t, name, table.Name(slot*16+rapid.Uint64Max(15).Draw(t, "offset")))
+			require.Equal(t, text.Truncate(name, maxNameBytes), table.Name(slot*16+rapid.Uint64Max(15).Draw(t, "offset")))
 		}
 	})
 }
