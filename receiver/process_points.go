@@ -22,7 +22,7 @@ var processStates = [process.States]metadata.AttributeProcessState{
 }
 
 // policyNames has the numbers of linux/sched.h.
-var policyNames = map[int]string{0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline", 7: "ext"}
+var policyNames = map[int32]string{0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline", 7: "ext"}
 
 // processPoints records the points of the host, a set or a process.
 type processPoints struct {
@@ -107,7 +107,9 @@ func (r *processPoints) recordProcess(p *process.Process) {
 		b.RecordProcessUptimeDataPoint(r.now, max(sinceBoot-p.Started, 0).Seconds())
 	}
 	r.recordScheduling(p)
-	r.recordInspection(&p.Inspection)
+	if p.Inspection != nil {
+		r.recordInspection(p.Inspection)
+	}
 }
 
 func (r *processPoints) recordScheduling(p *process.Process) {
@@ -118,7 +120,7 @@ func (r *processPoints) recordScheduling(p *process.Process) {
 	if r.metrics.ProcessSchedulingInfo.Enabled {
 		policy, named := policyNames[p.Scheduling.Policy]
 		if !named {
-			policy = strconv.Itoa(p.Scheduling.Policy)
+			policy = strconv.Itoa(int(p.Scheduling.Policy))
 		}
 		b.RecordProcessSchedulingInfoDataPoint(r.now, 1, policy)
 	}

@@ -58,10 +58,10 @@ func parseStat(data []byte) (stat, error) {
 		note(number, err)
 		return value
 	}
-	signed := func(number int) int {
+	signed := func(number int) int32 {
 		value, err := kernelfile.ParseInt(fields[number])
 		note(number, err)
-		return int(value)
+		return int32(value)
 	}
 	residentPages, err := parseResidentPages(fields[rssField])
 	note(rssField, err)

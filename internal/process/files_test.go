@@ -41,10 +41,10 @@ func TestParsersAgreeWithProcfs(t *testing.T) {
 			return []byte(content)
 		}
 		comm := rapid.StringMatching(`[a-c() 1S\n]{0,15}`).Draw(t, "comm")
-		signed := func() int { return rapid.IntRange(-100, 39).Draw(t, "signed") }
+		signed := func() int32 { return rapid.Int32Range(-100, 39).Draw(t, "signed") }
 		drawn := stat{
 			comm, Sleeping, number(), number(), number(), number(), number(), number(), number(), number(), number(), number(), number(), number(),
-			Scheduling{Nice: signed(), Priority: signed(), Policy: int(number()), LastCPU: int(number())},
+			Scheduling{Nice: signed(), Priority: signed(), Policy: int32(number()), LastCPU: int32(number())},
 		}
 		ours, err := parseStat(write("stat", drawn.line()))
 		require.NoError(t, err)
@@ -53,7 +53,7 @@ func TestParsersAgreeWithProcfs(t *testing.T) {
 		require.Equal(t, stat{
 			s.Comm, Sleeping, uint64(s.PPID), uint64(s.Flags), uint64(s.NumThreads), s.Starttime, uint64(s.MinFlt), uint64(s.CMinFlt), uint64(s.MajFlt),
 			uint64(s.UTime), uint64(s.STime), uint64(s.VSize), uint64(s.RSS), drawn.stackStart,
-			Scheduling{Nice: s.Nice, Priority: s.Priority, Policy: int(s.Policy), LastCPU: int(s.Processor)},
+			Scheduling{Nice: int32(s.Nice), Priority: int32(s.Priority), Policy: int32(s.Policy), LastCPU: int32(s.Processor)},
 		}, ours)
 
 		ourIO, err := parseIO(write("io", ioCounts{number(), number(), number(), number()}.file()))

@@ -14,6 +14,14 @@ type Inspection struct {
 	turn uint64
 }
 
+// lastTurn is 0 for a process that has had none.
+func (p *Process) lastTurn() uint64 {
+	if p.Inspection == nil {
+		return 0
+	}
+	return p.Inspection.turn
+}
+
 // Proportional is memory in bytes, with each shared page divided among those that map it.
 type Proportional struct {
 	Total, Anon, File, Shmem uint64

@@ -69,9 +69,9 @@ func (in *Inspector) Inspect(ctx context.Context, processes []*Process) error {
 	for _, leader := range leaders(processes, maxProportional, residentMemory) {
 		largest[leader.process] = true
 	}
-	for _, p := range slices.SortedStableFunc(slices.Values(processes), func(a, b *Process) int { return cmp.Compare(a.Inspection.turn, b.Inspection.turn) }) {
+	for _, p := range slices.SortedStableFunc(slices.Values(processes), func(a, b *Process) int { return cmp.Compare(a.lastTurn(), b.lastTurn()) }) {
 		costly := in.costly
-		if costly.Proportional = costly.Proportional && largest[p]; !costly.Proportional {
+		if costly.Proportional = costly.Proportional && largest[p]; !costly.Proportional && p.Inspection != nil {
 			p.Inspection.Proportional = optional.Value[Proportional]{}
 		}
 		if costly != (Costly{}) && in.credit > 0 && ctx.Err() == nil && in.readings.Admits(p) {
@@ -96,7 +96,10 @@ func (in *Inspector) inspect(ctx context.Context, p *Process, costly Costly) err
 func (in *Inspector) take(p *Process, found *findings) error {
 	in.credit = max(in.credit-found.took, -maxDebtRounds*in.budget)
 	in.turn++
-	i := &p.Inspection
+	if p.Inspection == nil {
+		p.Inspection = new(Inspection)
+	}
+	i := p.Inspection
 	i.turn, i.Proportional, i.OOMScore, i.OOMScoreAdj = in.turn, found.proportional, found.oomScore, found.oomScoreAdj
 	if len(found.threads) > 0 {
 		i.addThreads(found.threads)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"unsafe"
+	"weak"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -23,17 +24,20 @@ import (
 type Iterator struct {
 	link   *link.Iter
 	buffer *bufio.Reader
-	// These are reused from pass to pass.
-	groups  []taskGroup
+	// groups is reused until the next garbage collection. Go leaves as much room
+	// for garbage as it finds live, so what is held between passes would cost twice its size.
+	groups  weak.Pointer[[]taskGroup]
 	indexOf map[uint32]int
 }
 
 // taskGroup is the threads of one process.
 type taskGroup struct {
 	pid uint32
-	// totals is from the first thread met, and face from the one that stands for the process.
-	totals, face tasksProcessRecord
-	faceTID      uint32
+	// faceTID is the thread that stands for the process.
+	faceTID uint32
+	// totals is from the first thread met. laterFace is nil unless another is the face, which is rare.
+	totals    tasksProcessRecord
+	laterFace *tasksProcessRecord
 	// live sums the threads that were met.
 	live  tasksUsage
 	waits []threadWait
@@ -81,26 +85,31 @@ func (it *Iterator) walk(withWaits bool) (groups []taskGroup, dropped int, err e
 	}
 	defer pass.Close()
 	it.buffer.Reset(pass)
-	if dropped, err = it.gather(it.buffer, withWaits); err != nil {
+	if groups, dropped, err = it.gather(it.buffer, withWaits); err != nil {
 		return nil, 0, fmt.Errorf("read the task iterator: %w", err)
 	}
-	return it.groups, dropped, nil
+	return groups, dropped, nil
 }
 
-func (it *Iterator) gather(records io.Reader, withWaits bool) (dropped int, err error) {
-	it.groups = it.groups[:0]
+func (it *Iterator) gather(records io.Reader, withWaits bool) (groups []taskGroup, dropped int, err error) {
+	if kept := it.groups.Value(); kept != nil {
+		groups = (*kept)[:0]
+	} else {
+		groups = make([]taskGroup, 0, len(it.indexOf)+len(it.indexOf)/16)
+	}
 	clear(it.indexOf)
 	var thread tasksThreadRecord
 	var process tasksProcessRecord
 	for {
 		if err := readRecord(records, &thread); errors.Is(err, io.EOF) {
-			return dropped, nil
+			it.groups = weak.Make(new(groups))
+			return groups, dropped, nil
 		} else if err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 		if thread.ProcessFollows {
 			if err := readRecord(records, &process); err != nil {
-				return 0, err
+				return nil, 0, err
 			}
 		}
 		index, known := it.indexOf[thread.Pid]
@@ -108,17 +117,17 @@ func (it *Iterator) gather(records io.Reader, withWaits bool) (dropped int, err 
 		case known:
 		case !thread.ProcessFollows: // its process began behind the walk
 			continue
-		case len(it.groups) == maxProcesses:
+		case len(groups) == maxProcesses:
 			if thread.Tid == thread.Pid {
 				dropped++
 			}
 			continue
 		default:
-			index = len(it.groups)
+			index = len(groups)
 			it.indexOf[thread.Pid] = index
-			it.groups = append(it.groups, taskGroup{pid: thread.Pid, totals: process, face: process, faceTID: thread.Tid})
+			groups = append(groups, taskGroup{pid: thread.Pid, totals: process, faceTID: thread.Tid})
 		}
-		it.groups[index].add(&thread, &process, withWaits)
+		groups[index].add(&thread, &process, withWaits)
 	}
 }
 
@@ -133,11 +142,17 @@ func (g *taskGroup) add(thread *tasksThreadRecord, process *tasksProcessRecord, 
 	if withWaits {
 		g.waits = append(g.waits, threadWait{thread.Tid, thread.RunQueueNs})
 	}
-	// The main thread is the face, unless it has no memory and another has.
-	if hasMemory, faceHas := process.VirtualPages > 0, g.face.VirtualPages > 0; thread.ProcessFollows &&
-		(hasMemory && !faceHas || hasMemory == faceHas && thread.Tid == g.pid) {
-		g.face, g.faceTID = *process, thread.Tid
+	if !thread.ProcessFollows || thread.Tid == g.faceTID {
+		return
 	}
+	// The main thread is the face, unless it has no memory and another has.
+	if hasMemory, faceHas := process.VirtualPages > 0, g.face().VirtualPages > 0; hasMemory && !faceHas || hasMemory == faceHas && thread.Tid == g.pid {
+		g.laterFace, g.faceTID = new(*process), thread.Tid
+	}
+}
+
+func (g *taskGroup) face() *tasksProcessRecord {
+	return cmp.Or(g.laterFace, &g.totals)
 }
 
 func (u *tasksUsage) add(other *tasksUsage) {

@@ -109,7 +109,7 @@ func (t *Table) end(exit *Exit) *Process {
 // claim returns the process of an exit, if a scan has seen it.
 func (t *Table) claim(exit *Exit) *Process {
 	for _, p := range [...]*Process{t.departed[exit.PID], t.byPID[exit.PID]} {
-		if p == nil || p.exited || p.firstScan == 0 || exit.last != nil && p.startTicks != uint64(exit.started/host.Tick) {
+		if p == nil || p.exited || p.firstScan == 0 || exit.last != nil && p.startTicks() != uint64(exit.started/host.Tick) {
 			continue
 		}
 		if p.exited = true; p == t.departed[exit.PID] {

@@ -26,8 +26,8 @@ type Process struct {
 	Instant
 	Descriptors, DescriptorLimit optional.Value[uint64]
 	Usage
-	// Inspection is filled in by an Inspector.
-	Inspection Inspection
+	// Inspection is nil until an Inspector has come to it.
+	Inspection *Inspection
 
 	verdict
 	progress
@@ -65,7 +65,7 @@ type Memory struct {
 
 // Scheduling has the numbers of /proc/PID/stat.
 type Scheduling struct {
-	Nice, Priority, Policy, LastCPU int
+	Nice, Priority, Policy, LastCPU int32
 }
 
 // State is what a thread is doing.
@@ -104,7 +104,6 @@ const (
 type progress struct {
 	// dir is its directory in /proc, and liveDir that of a thread that has not exited.
 	dir, liveDir string
-	startTicks   uint64
 	// image changes at an exec, and cgroupID at a move.
 	image, cgroupID uint64
 	// network is the inode of its network namespace, where BPF has told it.

@@ -118,7 +118,7 @@ func (t *Table) readIO(p *Process, childFaults uint64) {
 	reading := ioReading{total: total, childFaultsBefore: childFaults, childFaultsAfter: childFaults}
 	if total != ioCounts(p.Total.values[:ioCounters]) {
 		s, err := kernelfile.Parse(&t.reader, t.proc, p.dir+"/stat", parseStat)
-		if !t.problems.Check(err) || s.startTicks != p.startTicks {
+		if !t.problems.Check(err) || s.startTicks != p.startTicks() {
 			return
 		}
 		if reading.childFaultsAfter = s.childFaults; p.mayHaveReaped(s.childFaults) {

@@ -21,11 +21,10 @@ type Rules struct {
 
 // verdict is what Rules say of a process, as of a Revision.
 type verdict struct {
-	included, excluded bool
-	setName            string
+	setName string
 	// ruled says that setName is a rule's.
-	ruled                    bool
-	excludedAsOf, sortedAsOf uint64
+	ruled, included, excluded bool
+	excludedAsOf, sortedAsOf  uint64
 }
 
 // sortingNeeds are the parts that sort looks at.

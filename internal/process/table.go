@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxProcesses bounds the table's memory, at about 1 KiB each.
+	// maxProcesses bounds the table's memory, at under 1 KiB each.
 	maxProcesses = 1 << 17
 	// refreshRounds is how often what rarely changes is read again.
 	refreshRounds = 6
@@ -158,7 +158,7 @@ type sighting struct {
 // see returns the process, which is a new one if its pid has been used again.
 func (t *Table) see(s *sighting) *Process {
 	p := t.byPID[s.pid]
-	if p == nil || p.startTicks != s.startTicks {
+	if p == nil || p.startTicks() != s.startTicks {
 		before := p
 		p = t.recall(s)
 		if t.byPID[s.pid] = p; before != nil {
@@ -179,7 +179,7 @@ func (t *Table) see(s *sighting) *Process {
 
 // recall finds a process that a scan has merely missed, or else makes a new one.
 func (t *Table) recall(s *sighting) *Process {
-	if p := t.departed[s.pid]; p != nil && p.startTicks == s.startTicks {
+	if p := t.departed[s.pid]; p != nil && p.startTicks() == s.startTicks {
 		delete(t.departed, s.pid)
 		return p
 	}
@@ -187,8 +187,12 @@ func (t *Table) recall(s *sighting) *Process {
 	return &Process{
 		PID: s.pid, Created: t.host.CreationTime(started), Started: started,
 		Description: Description{KernelThread: s.kernelThread}, Revision: 1,
-		progress: progress{dir: strconv.Itoa(s.pid), startTicks: s.startTicks},
+		progress: progress{dir: strconv.Itoa(s.pid)},
 	}
+}
+
+func (p *Process) startTicks() uint64 {
+	return uint64(p.Started / host.Tick)
 }
 
 func (p *Process) rename(name string) {

@@ -171,7 +171,7 @@ func TestInspectorResumesWhereItStopped(t *testing.T) {
 		turn := inspector.turn
 		_ = inspector.Inspect(t.Context(), processes) // a reading that is still running is a timeout
 		for _, p := range processes {
-			if p.Inspection.turn > turn {
+			if p.lastTurn() > turn {
 				order = append(order, p.PID)
 			}
 		}

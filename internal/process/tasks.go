@@ -42,14 +42,14 @@ func (t *Table) NetworkOf(pid int) uint32 {
 func (t *Table) seeGroup(g *taskGroup) *Process {
 	// The kernel's own numbers for the priority that /proc calls 0, and for nice 0.
 	const priorityBase, niceBase = 100, 120
-	face := &g.face
+	face := g.face()
 	comm, _, _ := bytes.Cut(face.Name[:], []byte{0})
 	seen := sighting{
 		pid: int(g.pid), parentPID: int(face.ParentPid), startTicks: face.StartNs / uint64(host.Tick), comm: comm, kernelThread: face.KernelThread,
 		Instant: Instant{
 			State: stateOfBits(face.State), Threads: int(face.Threads),
 			Scheduling: Scheduling{
-				Nice: int(face.StaticPriority - niceBase), Priority: int(face.Priority - priorityBase), Policy: int(face.Policy), LastCPU: int(face.Cpu),
+				Nice: face.StaticPriority - niceBase, Priority: face.Priority - priorityBase, Policy: int32(face.Policy), LastCPU: int32(face.Cpu),
 			},
 		},
 	}

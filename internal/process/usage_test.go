@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -101,22 +102,37 @@ func TestThreadThatExitsInMidWalkCountsOnce(t *testing.T) {
 		data = appendRecords(t, data, tasksThreadRecord{Pid: 9, Tid: 9, Usage: tasksUsage{RuntimeNs: main}, ProcessFollows: true},
 			tasksProcessRecord{VirtualPages: 1, Gone: tasksUsage{RuntimeNs: early}})
 		it := Iterator{indexOf: make(map[uint32]int)}
-		_, err := it.gather(bytes.NewReader(data), false)
+		groups, _, err := it.gather(bytes.NewReader(data), false)
 		require.NoError(t, err)
-		require.Len(t, it.groups, 1)
+		require.Len(t, groups, 1)
 		var u Usage
-		u.raiseAll(&it.groups[0], &it.groups[0].live)
+		u.raiseAll(&groups[0], &groups[0].live)
 		require.Equal(t, early+main, u.Total.values[UserTime])
-		require.EqualValues(t, 9, it.groups[0].faceTID)
+		require.EqualValues(t, 9, groups[0].faceTID)
 	})
+}
+
+func TestEachPassBeginsAfresh(t *testing.T) {
+	it := Iterator{indexOf: make(map[uint32]int)}
+	for pass, collect := range []bool{false, true, false} {
+		pid := uint32(pass + 1)
+		thread := tasksThreadRecord{Pid: pid, Tid: pid, Usage: tasksUsage{RuntimeNs: 5}, ProcessFollows: true}
+		groups, _, err := it.gather(bytes.NewReader(appendRecords(t, nil, thread, tasksProcessRecord{})), false)
+		require.NoError(t, err)
+		require.Equal(t, []taskGroup{{pid: pid, faceTID: pid, live: thread.Usage}}, groups)
+		if collect {
+			runtime.GC()
+			assert.Nil(t, it.groups.Value(), "the records are not held between passes")
+		}
+	}
 }
 
 func FuzzGather(f *testing.F) {
 	f.Add(appendRecords(f, nil, tasksThreadRecord{Pid: 1, Tid: 1, ProcessFollows: true}, tasksProcessRecord{}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		it := Iterator{indexOf: make(map[uint32]int)}
-		if _, err := it.gather(bytes.NewReader(data), true); err == nil {
-			assert.Len(t, it.indexOf, len(it.groups))
+		if groups, _, err := it.gather(bytes.NewReader(data), true); err == nil {
+			assert.Len(t, it.indexOf, len(groups))
 			assert.Zero(t, len(data)%8, "a record that is cut short is an error")
 		}
 	})
