@@ -17,6 +17,9 @@ import (
 // with a path of PATH_MAX in each of the v1 hierarchies.
 const bufferSize = 64 << 10
 
+// firstBufferSize is enough on nearly every host, and for any link.
+const firstBufferSize = 8 << 10
+
 // Reader reads through one buffer. The zero Reader is ready. It is not safe
 // for concurrent use.
 type Reader struct {
@@ -25,7 +28,7 @@ type Reader struct {
 
 func (r *Reader) space() []byte {
 	if r.buffer == nil {
-		r.buffer = make([]byte, bufferSize)
+		r.buffer = make([]byte, firstBufferSize)
 	}
 	return r.buffer
 }
@@ -40,7 +43,11 @@ func Parse[T any](r *Reader, dir Dir, name string, parse func([]byte) (T, error)
 	if err != nil {
 		return none, err
 	}
-	if size == len(buffer) {
+	if size == firstBufferSize && len(buffer) == firstBufferSize {
+		r.buffer = make([]byte, bufferSize)
+		return Parse(r, dir, name, parse)
+	}
+	if size == bufferSize {
 		return none, health.Errorf(health.Malformed, "%s is larger than %d bytes", path.Join(dir.path, name), size-1)
 	}
 	value, err := parse(buffer[:size])

@@ -37,6 +37,16 @@ func TestErrorsNameTheFileAndSort(t *testing.T) {
 	assert.True(t, health.IsGone(err))
 }
 
+func TestFilesAroundTheFirstBufferAreReadWhole(t *testing.T) {
+	path := t.TempDir()
+	for _, size := range []int{firstBufferSize - 1, firstBufferSize, firstBufferSize + 1, bufferSize - 1} {
+		require.NoError(t, os.WriteFile(path+"/file", make([]byte, size), 0o600))
+		got, err := Parse(new(Reader), open(t, path), "file", func(data []byte) (int, error) { return len(data), nil })
+		require.NoError(t, err)
+		assert.Equal(t, size, got)
+	}
+}
+
 func TestSubdirsBeyondOneBuffer(t *testing.T) {
 	path := t.TempDir()
 	var want []string

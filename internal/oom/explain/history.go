@@ -8,6 +8,8 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/optional"
 )
 
+const sampleInterval = time.Second
+
 // A longer window keeps its last samples as they are, and thins those before.
 const maxSamples, denseSamples = 90, 30
 
@@ -35,6 +37,9 @@ func (h history) add(s sample, window time.Duration) history {
 			}
 		}
 		h = slices.Delete(h, closest, closest+1)
+	}
+	if h == nil { // append would end with nearly twice the room
+		h = make(history, 0, min((window+grace)/sampleInterval+2, maxSamples))
 	}
 	return append(h, s)
 }

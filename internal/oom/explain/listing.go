@@ -55,8 +55,9 @@ func (l *lister) list(path string) (_ optional.Value[listing], read int) {
 	if !visible {
 		return optional.Value[listing]{}, 0
 	}
-	var found listing
-	for _, p := range l.table.Largest(pids, keptProcesses) {
+	largest := l.table.Largest(pids, keptProcesses)
+	found := listing{largest: make([]listed, 0, len(largest))}
+	for _, p := range largest {
 		found.largest = append(found.largest, listed{oom.Process{PID: p.PID, Name: p.Name, Cgroup: p.Cgroup, Resident: p.Memory.OrZero().Resident}, p.Created})
 	}
 	found.at = time.Now()

@@ -68,7 +68,7 @@ func (e *Explainer) Run(ctx context.Context) {
 			d.usage.Close()
 		}
 	}()
-	ticker := time.NewTicker(time.Second)
+	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		s.tick()

@@ -3,6 +3,7 @@
 package series
 
 import (
+	"math"
 	"slices"
 	"unique"
 
@@ -47,8 +48,8 @@ type series struct {
 	shape *shape
 	// Only counters have the rest: the source's start time, and what was sent.
 	sourceStart, start, time pcommon.Timestamp
-	intValue                 int64
-	doubleValue              float64
+	// value is an int64 or the bits of a float64, as the metric's points are.
+	value uint64
 }
 
 // NewTracker returns a Tracker. When a counter whose name zeroFirst accepts
@@ -72,6 +73,9 @@ func (t *Tracker) Track(metrics pmetric.Metrics, now pcommon.Timestamp, batch *B
 		}
 		r := t.resourceOf(resourceMetrics, *link)
 		*link, link = r, &r.next
+		if cap(r.pending) == 0 { // append would end with half as much again
+			r.pending = make(seriesList, 0, pointsIn(own))
+		}
 		for _, metric := range own.All() {
 			t.trackMetric(metric, r)
 		}
@@ -89,6 +93,17 @@ func (t *Tracker) Track(metrics pmetric.Metrics, now pcommon.Timestamp, batch *B
 			}
 		}
 	}
+}
+
+func pointsIn(metrics pmetric.MetricSlice) (count int) {
+	for _, metric := range metrics.All() {
+		if metric.Type() == pmetric.MetricTypeHistogram {
+			count += metric.Histogram().DataPoints().Len()
+		} else {
+			count += numberPoints(metric).Len()
+		}
+	}
+	return count
 }
 
 func (t *Tracker) resourceOf(resourceMetrics pmetric.ResourceMetrics, likely *resource) *resource {
@@ -151,7 +166,7 @@ func (t *Tracker) trackMetric(metric pmetric.Metric, r *resource) {
 			} else if (point.IntValue() > 0 || point.DoubleValue() > 0) && t.beganLately(point) && t.zeroFirst(metric.Name()) {
 				appendZero(points, point)
 			}
-			s.time, s.intValue, s.doubleValue = point.Timestamp(), point.IntValue(), point.DoubleValue()
+			s.time, s.value = point.Timestamp(), uint64(point.IntValue())|math.Float64bits(point.DoubleValue())
 		}
 		// A process may be born in mid-scrape, or the wall clock be set back. A start at its point's own time says "unknown".
 		s.start = min(point.StartTimestamp(), point.Timestamp())
@@ -197,16 +212,22 @@ func appendZero(points pmetric.NumberDataPointSlice, first pmetric.NumberDataPoi
 // count the whole value again. A fall to less than half is a reset.
 func (s *series) continueWith(point pmetric.NumberDataPoint) {
 	point.SetStartTimestamp(s.start)
-	// Of the two values, the one of the other type is zero.
-	value, before := float64(point.IntValue())+point.DoubleValue(), float64(s.intValue)+s.doubleValue
-	switch {
-	case value < before/2:
-		point.SetStartTimestamp(s.time)
-	case point.IntValue() < s.intValue:
-		point.SetIntValue(s.intValue)
-	case point.DoubleValue() < s.doubleValue:
-		point.SetDoubleValue(s.doubleValue)
+	var isReset bool
+	if point.ValueType() == pmetric.NumberDataPointValueTypeDouble {
+		isReset = hold(point.DoubleValue(), math.Float64frombits(s.value), point.SetDoubleValue)
+	} else {
+		isReset = hold(point.IntValue(), int64(s.value), point.SetIntValue)
 	}
+	if isReset {
+		point.SetStartTimestamp(s.time)
+	}
+}
+
+func hold[N int64 | float64](value, before N, set func(N)) (isReset bool) {
+	if isReset = float64(value) < float64(before)/2; value < before && !isReset {
+		set(before)
+	}
+	return isReset
 }
 
 // find looks first at likelyIndex, since sources give their series in the same order each time.
