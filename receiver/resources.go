@@ -101,7 +101,9 @@ func (r *resources) ofProcess(p *process.Process) pcommon.Resource {
 }
 
 func (r *resources) setCgroup(path string) {
+	const ofService = 7 // with a set's name
 	b := r.builder
+	b.Reserve(ofService)
 	setIfKnown(b.SetHostName, r.host.Name)
 	setIfKnown(b.SetHostID, r.host.ID)
 	if path == "" {

@@ -100,9 +100,11 @@ func parseCPUStat(data []byte) (cpuStat, error) {
 	return stat, err
 }
 
-// parseKeys fills in the counts that fieldOf returns for the keys of a file.
+// parseKeys fills in the counts that fieldOf returns for the keys of a file. Most
+// lines are not wanted, and kernelfile.Pairs would take twice as long over them.
 func parseKeys(data []byte, fieldOf func(key []byte) *Count) error {
-	for key, value := range kernelfile.Pairs(data) {
+	for line := range bytes.Lines(data) {
+		key, value, _ := bytes.Cut(line, []byte{' '})
 		if field := fieldOf(key); field != nil {
 			var err error
 			if *field, err = parseCount(value); err != nil {

@@ -106,9 +106,19 @@ func parseMemoryEvents(data []byte) ([]MemoryEvent, error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %.40q: %w", name, err)
 		}
-		events = append(events, MemoryEvent{Name: text.Clean(string(name)), Count: count})
+		events = append(events, MemoryEvent{Name: eventName(name), Count: count})
 	}
 	return events, nil
+}
+
+// eventName saves making and cleaning the usual names again for each cgroup.
+func eventName(name []byte) string {
+	for _, usual := range [...]string{"low", "high", "max", "oom", "oom_kill", "oom_group_kill"} {
+		if usual == string(name) {
+			return usual
+		}
+	}
+	return text.Clean(string(name))
 }
 
 // parseOOMControl returns the kills in v1's memory.oom_control.

@@ -24,9 +24,15 @@ func (m *Mounts) memoryFile(v2, v1 string) string {
 	return v1
 }
 
-// Limited returns the cgroups that have a memory limit, the shallowest first, with only their ID and that limit.
+// LimitedCgroup is a cgroup with a memory limit, in bytes.
+type LimitedCgroup struct {
+	Path      string
+	ID, Limit uint64
+}
+
+// Limited returns the cgroups that have a memory limit, the shallowest first.
 // It fails only for a shortage, since the list may then lack any of them.
-func (m *Mounts) Limited(reader *kernelfile.Reader) (groups []Cgroup, shortage error) {
+func (m *Mounts) Limited(reader *kernelfile.Reader) (groups []LimitedCgroup, shortage error) {
 	note := func(err error) {
 		if health.IsShortage(err) {
 			shortage = err
@@ -35,7 +41,7 @@ func (m *Mounts) Limited(reader *kernelfile.Reader) (groups []Cgroup, shortage e
 	note(walker{reader: reader, hierarchy: m.primary(), visit: func(path string, id uint64, dir kernelfile.Dir) {
 		limit, err := kernelfile.Parse(reader, dir, m.memoryFile("memory.max", "memory.limit_in_bytes"), parseLimit)
 		if note(err); limit.Present() {
-			groups = append(groups, Cgroup{Path: path, ID: id, Memory: Memory{Limit: limit}})
+			groups = append(groups, LimitedCgroup{Path: path, ID: id, Limit: limit.OrZero()})
 		}
 	}}.walk(m.primary().top))
 	return groups, shortage

@@ -45,7 +45,7 @@ func ParseInt(field []byte) (int64, error) {
 }
 
 func notANumber(field []byte) error {
-	return fmt.Errorf("%.40q is not an unsigned number", field)
+	return fmt.Errorf("%.40q is not an unsigned number", string(field)) // a copy, so that field can be on the stack
 }
 
 // Pairs yields the first word of each line, without a colon, and the rest of the line.

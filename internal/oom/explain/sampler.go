@@ -141,7 +141,7 @@ func (s *sampler) findDomains() {
 	}
 }
 
-func (s *sampler) follow(group *cgroup.Cgroup) {
+func (s *sampler) follow(group *cgroup.LimitedCgroup) {
 	d := s.domains[group.Path]
 	if _, gone := s.leaving[d]; d == nil || gone {
 		usage, err := s.mounts.OpenUsage(group.Path)
@@ -154,7 +154,7 @@ func (s *sampler) follow(group *cgroup.Cgroup) {
 		s.domains[d.path] = d
 		s.mu.Unlock()
 	}
-	d.limit = group.Memory.Limit.OrZero()
+	d.limit = group.Limit
 }
 
 func (s *sampler) leave(d *domain) {

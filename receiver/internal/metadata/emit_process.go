@@ -14,6 +14,11 @@ func WithMovedResource(resource pcommon.Resource) ResourceMetricsOption {
 	return resourceMetricsOptionFunc(func(rm pmetric.ResourceMetrics) { resource.MoveTo(rm.Resource()) })
 }
 
+// Reserve makes room for so many attributes, which saves growing them one by one.
+func (rb *ResourceBuilder) Reserve(attributes int) {
+	rb.res.Attributes().EnsureCapacity(attributes)
+}
+
 // SetStartTime sets the start of the points that are recorded from now on.
 func (mb *MetricsBuilder) SetStartTime(start pcommon.Timestamp) {
 	mb.startTime = start
