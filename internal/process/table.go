@@ -191,8 +191,9 @@ func (t *Table) recall(s *sighting) *Process {
 	}
 }
 
+// startTicks divides as the kernel does, unsigned: a time namespace can put a start before zero.
 func (p *Process) startTicks() uint64 {
-	return uint64(p.Started / host.Tick)
+	return uint64(p.Started) / uint64(host.Tick)
 }
 
 func (p *Process) rename(name string) {

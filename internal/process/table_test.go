@@ -4,6 +4,7 @@ package process
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -61,6 +62,13 @@ func TestReusedPIDIsANewProcess(t *testing.T) {
 	assert.Same(t, first, s.scan()[0])
 	s.set(5, stat{comm: "a", startTicks: 250})
 	assert.Equal(t, first.Created.Add(1500*time.Millisecond), s.scan()[0].Created)
+}
+
+// A time namespace with a negative offset wraps the start of an older process.
+func TestWrappedStartIsTheSameProcess(t *testing.T) {
+	s := newScene(t, Options{})
+	s.set(5, stat{comm: "a", startTicks: math.MaxUint64/uint64(host.Tick) - 100})
+	assert.Same(t, s.scan()[0], s.scan()[0])
 }
 
 func TestBadFileCostsOneProcess(t *testing.T) {
