@@ -144,9 +144,7 @@ func (s *socketOwners) seek(ctx context.Context, r *socketReading, o *ownership)
 		result = s.result(r)
 	}
 	// A denial lasts, and the state must not come and go with that process's sockets.
-	if health.ReasonOf(result.Problem) == health.Denied {
-		r.problems.Check(result.Problem)
-	}
+	r.problems.Check(result.Denial)
 	// One that has closed since the dump is never found, so only a second miss is a problem.
 	behind, missed := false, false
 	for inode, since := range s.sought {

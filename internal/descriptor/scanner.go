@@ -184,6 +184,8 @@ type Result struct {
 	Dropped int
 	// Problem says why tables are empty or not renewed.
 	Problem error
+	// Denial says that a table was refused, even if Problem is something worse.
+	Denial error
 }
 
 // Result forgets the processes that are not in pids, which are in order, and returns the rest.
@@ -195,7 +197,9 @@ func (s *Scanner) Result(pids []int) Result {
 	for pid, table := range s.tables {
 		if _, lives := slices.BinarySearch(pids, pid); lives {
 			result.AsOf = min(result.AsOf, table.Began)
-			problems.Check(table.Err)
+			if !problems.Check(table.Err) && health.ReasonOf(table.Err) == health.Denied {
+				result.Denial = table.Err
+			}
 		} else {
 			s.forget(pid)
 		}
@@ -206,8 +210,11 @@ func (s *Scanner) Result(pids []int) Result {
 	if s.hung = slices.DeleteFunc(s.hung, (*pass).hasEnded); len(s.hung) > 0 {
 		problems.Check(health.Errorf(health.Timeout, "a file that process %d has open does not answer, so its descriptors are not read", s.hung[0].pid))
 	}
+	if result.Denial != nil {
+		result.Denial = fmt.Errorf("%w; the descriptors of other users' processes need CAP_SYS_PTRACE with CAP_DAC_READ_SEARCH", result.Denial)
+	}
 	if result.Problem = problems.Err(); health.ReasonOf(result.Problem) == health.Denied {
-		result.Problem = fmt.Errorf("%w; the descriptors of other users' processes need CAP_SYS_PTRACE with CAP_DAC_READ_SEARCH", result.Problem)
+		result.Problem = result.Denial
 	}
 	result.Tables, result.Revision, s.dropped = maps.Clone(s.tables), s.revision, 0
 	return result

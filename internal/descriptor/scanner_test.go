@@ -149,6 +149,15 @@ func TestProcessPastTheBoundIsDropped(t *testing.T) {
 	assert.Len(t, result.Tables[small].Files, 1)
 }
 
+func TestFaultDoesNotHideADenial(t *testing.T) {
+	s := newScanner(t)
+	s.tables[1], s.tables[2] = &Table{Err: os.ErrPermission}, &Table{Err: health.Errorf(health.Failed, "broken")}
+	result := s.Result([]int{1, 2})
+	assert.Equal(t, health.Failed, health.ReasonOf(result.Problem))
+	require.ErrorContains(t, result.Denial, "CAP_SYS_PTRACE")
+	assert.NoError(t, s.Result([]int{2}).Denial)
+}
+
 func TestLinkGivesItsInode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := rapid.Uint64().Draw(t, "inode")
