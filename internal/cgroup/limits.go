@@ -3,8 +3,6 @@
 package cgroup
 
 import (
-	"os"
-
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
@@ -53,7 +51,8 @@ func (m *Mounts) OpenUsage(path string) (kernelfile.File, error) {
 }
 
 // Fingerprint returns text that changes when cgroups come or go, which is far cheaper to see than which.
-func (m *Mounts) Fingerprint(h *host.Host) string {
-	data, _ := os.ReadFile(m.memoryFile(m.unified.dir+"/cgroup.stat", h.Path("proc/cgroups")))
-	return string(data)
+func (m *Mounts) Fingerprint(reader *kernelfile.Reader, h *host.Host) string {
+	path := m.memoryFile(m.unified.dir+"/cgroup.stat", h.Path("proc/cgroups"))
+	fingerprint, _ := kernelfile.Parse(reader, kernelfile.WorkingDir, path, func(data []byte) (string, error) { return string(data), nil })
+	return fingerprint
 }

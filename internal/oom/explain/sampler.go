@@ -115,7 +115,7 @@ func (s *sampler) findDomains() {
 	}
 	s.mu.Unlock()
 
-	fingerprint := s.mounts.Fingerprint(s.host)
+	fingerprint := s.mounts.Fingerprint(&s.reader, s.host)
 	if fingerprint == s.fingerprint && s.settled && s.ticks%relistTicks != 0 {
 		return
 	}
@@ -208,13 +208,14 @@ func (s *sampler) keep(d *domain, next sample, stalled bool) {
 
 // stalledOf and refaultedOf read the running totals of a cgroup, or with "" of the host.
 func (e *Explainer) stalledOf(reader *kernelfile.Reader, path string) (unknown optional.Value[time.Duration]) {
-	var readings psi.Readings
+	var pressure psi.Pressure
 	if path == "" {
-		readings, _ = psi.ReadHost(e.host.Proc, memoryPressure)
+		// This runs every second, and psi.ReadHost's os.Open would add the file to the poller each time.
+		pressure, _ = kernelfile.Parse(reader, kernelfile.WorkingDir, e.host.Path("proc/pressure/memory"), psi.Parse)
 	} else {
-		readings = e.mounts.Read(reader, path, cgroup.Selection{Pressure: memoryPressure}).Pressure
+		pressure = e.mounts.Read(reader, path, cgroup.Selection{Pressure: memoryPressure}).Pressure[psi.Memory]
 	}
-	if some, known := readings[psi.Memory].Some.Get(); known {
+	if some, known := pressure.Some.Get(); known {
 		return optional.Of(time.Duration(some.TotalMicros) * time.Microsecond)
 	}
 	return unknown
