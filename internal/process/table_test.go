@@ -68,7 +68,8 @@ func TestReusedPIDIsANewProcess(t *testing.T) {
 func TestWrappedStartIsTheSameProcess(t *testing.T) {
 	s := newScene(t, Options{})
 	s.set(5, stat{comm: "a", startTicks: math.MaxUint64/uint64(host.Tick) - 100})
-	assert.Same(t, s.scan()[0], s.scan()[0])
+	first := s.scan()[0]
+	assert.Same(t, first, s.scan()[0])
 }
 
 func TestBadFileCostsOneProcess(t *testing.T) {
