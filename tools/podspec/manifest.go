@@ -48,7 +48,7 @@ func checkModelled(pod *core.PodSpec) error {
 	container := pod.Containers[0]
 	problems := []error{
 		onlySets(*pod, "Containers", "Volumes", "HostPID", "PriorityClassName", "AutomountServiceAccountToken", "EnableServiceLinks", "NodeSelector", "Tolerations"),
-		onlySets(container, "Name", "Image", "Args", "Env", "EnvFrom", "SecurityContext", "Resources", "ReadinessProbe", "VolumeMounts"),
+		onlySets(container, "Name", "Image", "ImagePullPolicy", "Args", "Env", "EnvFrom", "SecurityContext", "Resources", "ReadinessProbe", "VolumeMounts"),
 		onlySets(*container.SecurityContext, "Privileged", "RunAsUser", "Capabilities", "AllowPrivilegeEscalation", "ReadOnlyRootFilesystem", "AppArmorProfile", "SELinuxOptions"),
 	}
 	for _, mount := range container.VolumeMounts {
