@@ -32,21 +32,20 @@ func (h *heard) Killed(kill oom.Kill) { h.kills = append(h.kills, kill) }
 func (h *heard) Exited(exit oom.Exit) { h.exits = append(h.exits, exit) }
 func (*heard) Lost(oom.Loss, int)     {}
 
-// failingMap answers every call with its error. ErrKeyNotExist makes it an empty map.
-type failingMap struct{ err error }
+type emptyMap struct{}
 
-func (m failingMap) BatchLookup(*ebpf.MapBatchCursor, any, any, *ebpf.BatchOptions) (int, error) {
-	return 0, m.err
+func (emptyMap) BatchLookup(*ebpf.MapBatchCursor, any, any, *ebpf.BatchOptions) (int, error) {
+	return 0, ebpf.ErrKeyNotExist
 }
 
-func (m failingMap) BatchDelete(any, *ebpf.BatchOptions) (int, error) { return 0, m.err }
+func (emptyMap) BatchDelete(any, *ebpf.BatchOptions) (int, error) { return 0, ebpf.ErrKeyNotExist }
 
 // unattached returns a Probe that has only the events that a test hands it.
 func unattached(h *host.Host) (*Probe, *heard) {
 	sink := new(heard)
 	return &Probe{
 		host: h, options: Options{Profiles: true, Window: time.Minute}, sink: sink,
-		profiles: failingMap{ebpf.ErrKeyNotExist}, batch: new(profileBatch), victims: newVictims("", sink),
+		profiles: emptyMap{}, batch: new(profileBatch), victims: newVictims("", sink),
 	}, sink
 }
 
