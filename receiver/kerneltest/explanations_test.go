@@ -4,6 +4,7 @@ package kerneltest
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"testing"
@@ -160,12 +161,13 @@ func testThrashing(t *testing.T, w *witness) {
 	assert.Greater(t, kill.Int(t, "oom.memory.refaulted"), 16*mib)
 	assert.Greater(t, kill.Int(t, "oom.reclaim.freed"), 16*mib)
 	if w.machine.Cgroups == vmtest.V2 {
+		// In the kernel's whole microseconds: a sum of seconds can be rounded to above its total.
 		var stalled float64
 		for _, moment := range entries(t, kill, "oom.history")[1:] {
-			stalled += moment.Double(t, "stall")
+			stalled += math.Round(moment.Double(t, "stall") * 1e6)
 		}
 		assert.Positive(t, stalled)
-		assert.LessOrEqual(t, stalled, number(t, group.file("memory.pressure"), "some .*total=")/1e6)
+		assert.LessOrEqual(t, stalled, number(t, group.file("memory.pressure"), "some .*total="))
 	}
 }
 
