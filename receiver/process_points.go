@@ -95,7 +95,8 @@ func (r *processPoints) recordProcess(p *process.Process) {
 		b.RecordProcessCPUTimeDataPoint, b.RecordProcessCPURunQueueTimeDataPoint, b.RecordProcessDiskIoDataPoint,
 		b.RecordProcessSyscallIoDataPoint, b.RecordProcessPagingFaultsDataPoint, b.RecordProcessContextSwitchesDataPoint,
 	}
-	usage.record(r.now, &p.Total)
+	shown := p.Shown()
+	usage.record(r.now, &shown)
 	if memory, ok := p.Memory.Get(); ok {
 		b.RecordProcessMemoryUsageDataPoint(r.now, int64(memory.Resident))
 		b.RecordProcessMemoryVirtualDataPoint(r.now, int64(memory.Virtual))

@@ -16,7 +16,8 @@ import (
 
 type processSource struct {
 	processPoints
-	watch *processWatch
+	watch   *processWatch
+	settler *process.Settler
 	// inspector may be nil.
 	inspector *process.Inspector
 	// since is the first scrape.
@@ -28,7 +29,11 @@ func newProcessSource(shared *instance, _ *view) source {
 	if !outputs.hasMetrics() {
 		return nil
 	}
-	s := &processSource{processPoints: processPoints{builder: shared.newMetricsBuilder(), metrics: &shared.config.Metrics}, watch: shared.processes}
+	s := &processSource{
+		processPoints: processPoints{builder: shared.newMetricsBuilder(), metrics: &shared.config.Metrics},
+		watch:         shared.processes,
+		settler:       process.NewSettler(shared.host),
+	}
 	if outputs.costly != (process.Costly{}) {
 		s.inspector = process.NewInspector(shared.host, outputs.costly, config.DetailBudget)
 	}
@@ -54,6 +59,9 @@ func (s *processSource) scrape(ctx context.Context, view *view) (pmetric.Metrics
 	var inspectErr error
 	if s.watch.outputs.perProcess {
 		chosen := view.census.chosen(ctx)
+		if s.metrics.ProcessCPUTime.Enabled {
+			s.settler.Settle(ctx, chosen)
+		}
 		if s.inspector != nil {
 			inspectErr = s.inspector.Inspect(ctx, chosen)
 		}

@@ -18,9 +18,6 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/text"
 )
 
-// Tick is USER_HZ, the unit of the times in /proc. It is the same on amd64 and arm64.
-const Tick = 10 * time.Millisecond
-
 // Host is what stays the same about a machine while it runs.
 type Host struct {
 	root string

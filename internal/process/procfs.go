@@ -31,6 +31,7 @@ func (t *Table) scanProcfs(ctx context.Context, round *Round) error {
 			continue
 		}
 		p.raiseCPU(s.cpu())
+		p.settled.settle(s.cpu())
 		p.raise(MinorFaults, s.minorFaults)
 		p.raise(MajorFaults, s.majorFaults)
 		if t.keptNeeds&IO != 0 {

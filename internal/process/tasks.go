@@ -108,9 +108,11 @@ func (u *Usage) raiseAll(g *taskGroup, own *tasksUsage) {
 	totals, all := &g.totals, g.totals.Gone
 	all.add(&g.live)
 
-	// First as /proc would show it now, then as it follows from what was sent before.
-	shown := divide(all.RuntimeNs, cpuTime{all.UserNs, all.SystemNs}, cpuTime{totals.ShownUserNs, totals.ShownSystemNs})
-	u.raiseCPU(divide(all.RuntimeNs, shown, cpuTime{u.Total.values[UserTime], u.Total.values[SystemTime]}))
+	// First as /proc would show it now, then as it follows from what was counted before.
+	remembered := cpuTime{totals.ShownUserNs, totals.ShownSystemNs}
+	current := divide(all.RuntimeNs, cpuTime{all.UserNs, all.SystemNs}, remembered)
+	u.raiseCPU(divide(all.RuntimeNs, current, cpuTime{u.Total.values[UserTime], u.Total.values[SystemTime]}))
+	u.settled.expect(remembered, current)
 	u.raise(MinorFaults, all.MinorFaults)
 	u.raise(MajorFaults, all.MajorFaults)
 	u.raise(VoluntarySwitches, all.VoluntarySwitches)

@@ -1,10 +1,6 @@
 package process
 
-import (
-	"math/bits"
-
-	"github.com/kernelwatch/kernelwatch/internal/optional"
-)
+import "github.com/kernelwatch/kernelwatch/internal/optional"
 
 // Counter is something that a process uses up.
 type Counter uint8
@@ -67,6 +63,7 @@ type Usage struct {
 	isNew bool
 	// everKnown has the counters with a reading to count from.
 	everKnown uint16
+	settled   settledCPU
 
 	ownIO ioCounts
 	// ownAtLeast is from the last reading, or a still earlier one if nothing has changed since.
@@ -76,6 +73,13 @@ type Usage struct {
 }
 
 type ioCounts [ioCounters]uint64
+
+// Shown is Total with the CPU time of /proc, for the process's own series. With BPF, a Settler must have come first.
+func (u *Usage) Shown() Counters {
+	shown := u.Total
+	shown.values[UserTime], shown.values[SystemTime] = u.settled.shown.user, u.settled.shown.system
+	return shown
+}
 
 // nextRound leaves every counter unknown until it is read again.
 func (u *Usage) nextRound(isNew bool) {
@@ -133,26 +137,6 @@ func (u *Usage) raiseIO(reading *ioReading) {
 		u.ownIO[counter] = min(max(own, least[counter]), total)
 		u.rise(counter, total, u.ownIO[counter]-ownBefore)
 	}
-}
-
-// cpuTime is in nanoseconds.
-type cpuTime struct {
-	user, system uint64
-}
-
-// divide splits the scheduler's exact run time as the ticks fell, and keeps both
-// parts from going below what was shown before. /proc does the same.
-func divide(runtime uint64, ticks, shown cpuTime) cpuTime {
-	if shown.user+shown.system >= runtime {
-		return shown
-	}
-	var system uint64
-	if ticks.system > 0 && ticks.user+ticks.system >= ticks.system {
-		high, low := bits.Mul64(ticks.system, runtime)
-		system, _ = bits.Div64(high, low, ticks.user+ticks.system)
-	}
-	system = min(max(system, shown.system), runtime-shown.user)
-	return cpuTime{user: runtime - system, system: system}
 }
 
 func (u *Usage) raiseCPU(reading cpuTime) {

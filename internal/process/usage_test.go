@@ -17,23 +17,6 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/optional"
 )
 
-func TestDivideKeepsTheSumAndNeverGoesBack(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var runtime uint64
-		var ticks, shown cpuTime
-		for range 10 {
-			more := func() uint64 { return rapid.Uint64Max(1<<56).Draw(t, "more") }
-			runtime, ticks = runtime+more(), cpuTime{ticks.user + more(), ticks.system + more()}
-			next := divide(runtime, ticks, shown)
-			require.Equal(t, runtime, next.user+next.system)
-			require.True(t, next.user >= shown.user && next.system >= shown.system)
-			shown = next
-		}
-	})
-	assert.Equal(t, cpuTime{75, 25}, divide(100, cpuTime{3, 1}, cpuTime{}))
-	assert.Equal(t, cpuTime{100, 0}, divide(100, cpuTime{}, cpuTime{}))
-}
-
 // Threads write and exit, and children are reaped, at any point between the three reads of a round.
 func TestReapedChildrenNeverCount(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

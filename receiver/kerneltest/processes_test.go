@@ -19,6 +19,8 @@ import (
 	"github.com/kernelwatch/kernelwatch/receiver/internal/harness"
 )
 
+const rounding = 1e-6
+
 // processesOnly is a receiver's YAML with the other sources off.
 func processesOnly(keys string, metrics ...string) string {
 	yaml := "collection_interval: 500ms\nprocesses: {" + keys + "}\nevents: {process.exit: {enabled: true}}\n"
@@ -49,6 +51,7 @@ func TestProcesses(t *testing.T) {
 		}
 		if machine.Cgroups == vmtest.V2 {
 			t.Run("short_lived", func(t *testing.T) { testShortLived(t, newCgroup(t, machine, "/short")) })
+			t.Run("cpu_modes", func(t *testing.T) { testCPUModesOutlastTheReceiver(t, newCgroup(t, machine, "/modes")) })
 			t.Run("stuck", func(t *testing.T) { testStuckProcess(t, newCgroup(t, machine, "/stuck")) })
 		}
 	})
@@ -109,14 +112,6 @@ func oracleOf(t *testing.T, pid string) map[string][]float64 {
 	return want
 }
 
-// tolerance is a tick for CPU time, which /proc cuts to whole ticks, and otherwise only rounding.
-func tolerance(metric string) float64 {
-	if metric == "process.cpu.time" {
-		return 0.01
-	}
-	return 1e-6
-}
-
 func testProcessReadings(t *testing.T, group cgroup, backend string) {
 	file := "/disk/" + backend
 	plain := group.start(t, "name=(my) app", "burn=100", "touch=3", "write="+file, "adj=300", "batch=7", "uid=4242", "ready", "pause", "\xff\xfe").ready(t)
@@ -152,7 +147,7 @@ func testProcessReadings(t *testing.T, group cgroup, backend string) {
 		}
 		for metric, values := range want {
 			if got := ours.Named(metric).Values(); assert.Len(t, got, len(values), "%s of %s", metric, ours[0].Get("process.title")) && len(got) > 0 {
-				assert.InDeltaSlice(t, values, got, tolerance(metric), "%s of %s %s", metric, states[pid], ours[0].Get("process.title"))
+				assert.InDeltaSlice(t, values, got, rounding, "%s of %s %s", metric, states[pid], ours[0].Get("process.title"))
 			}
 		}
 	}
@@ -161,7 +156,7 @@ func testProcessReadings(t *testing.T, group cgroup, backend string) {
 		ours := sum(scrape.With("process.pid", churning.pid()).Named(metric).Values())
 		// One short thread may be missed in mid-exit, and none may count twice.
 		assert.GreaterOrEqual(t, ours, 0.9*sum(churnBefore[metric])-0.02, metric)
-		assert.LessOrEqual(t, ours, sum(churnAfter[metric])+2*tolerance(metric), metric)
+		assert.LessOrEqual(t, ours, sum(churnAfter[metric])+rounding, metric)
 	}
 	isOne := func(p harness.Point) bool { return p.Value == 1 }
 	for pid, state := range states {
@@ -216,6 +211,40 @@ func testInspections(t *testing.T, r *harness.Receiver, plain, threaded *hog) {
 	main := byName.With("thread.name", "main").Values()
 	assert.GreaterOrEqual(t, main[0]+main[1], 0.03)
 	assert.Len(t, byName.With("thread.name", "hog"), 2)
+}
+
+// Bursts of about a tick make the kernel's division of CPU time swing. Nobody
+// else reads these processes, so the kernel remembers only what the receiver has asked.
+func testCPUModesOutlastTheReceiver(t *testing.T, group cgroup) {
+	const bursts = 8
+	var runners []*hog
+	for range 10 {
+		runners = append(runners, group.start(t, append(slices.Repeat([]string{"wait", "burn=6", "ready"}, bursts), "pause")...))
+	}
+	config := strings.Replace(processesOnly("backend: bpf, per_process: none, include: [{cgroup: "+group.path+"}]"), "500ms", "100ms", 1)
+	r := harness.StartReceiver(t, config)
+	timesOf := func(scrape harness.Points, runner *hog) []float64 {
+		return scrape.Named("process.cpu.time").With("process.pid", runner.pid()).Values()
+	}
+	var scrapes []harness.Points
+	for range bursts {
+		for _, runner := range runners {
+			runner.resume(t)
+			runner.ready(t)
+			// Not awaitState, whose reading of stat would divide the time.
+			harness.Await(t, "its rest", func() bool { return strings.Contains(readFile(t, "/proc/"+runner.pid()+"/status"), "(sleeping)") })
+		}
+		scrapes = append(scrapes, r.NextScrape(t))
+	}
+	r.Stop(t)
+	scrapes = append(scrapes, harness.StartReceiver(t, config).FirstScrape(t))
+	for _, runner := range runners {
+		for i := range scrapes[1:] {
+			before, after := timesOf(scrapes[i], runner), timesOf(scrapes[i+1], runner)
+			assert.True(t, after[0] >= before[0] && after[1] >= before[1], "%v, and then %v in scrape %d", before, after, i+1)
+		}
+		assert.InDeltaSlice(t, oracleOf(t, runner.pid())["process.cpu.time"], timesOf(scrapes[bursts], runner), rounding)
+	}
 }
 
 func testProcessChanges(t *testing.T, group cgroup, backend string) {

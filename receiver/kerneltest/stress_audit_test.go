@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -39,8 +38,6 @@ type auditor struct {
 	// faults has the first example of each kind.
 	faults          map[string]string
 	restartsAllowed bool
-	// sumsCPUModes follows a process's CPU time as one counter.
-	sumsCPUModes bool
 }
 
 type counterState struct {
@@ -104,7 +101,6 @@ func (a *auditor) ConsumeMetrics(_ context.Context, metrics pmetric.Metrics) err
 	}
 	a.times[a.scrapes%len(a.times)] = at
 	resources, seen := make(map[pcommon.Map]string), make(map[string]harness.Point, len(points))
-	cpuTimes := make(map[string]harness.Point)
 	for _, p := range points {
 		if resources[p.Resource] == "" {
 			resources[p.Resource] = harness.Format(p.Resource)
@@ -118,16 +114,9 @@ func (a *auditor) ConsumeMetrics(_ context.Context, metrics pmetric.Metrics) err
 		if p.Start > p.Time {
 			a.fault("a start after its point", series, p)
 		}
-		switch {
-		case a.sumsCPUModes && p.Metric.Name() == "process.cpu.time":
-			p.Value = math.Round((p.Value+cpuTimes[resources[p.Resource]].Value)*1e9) / 1e9
-			cpuTimes[resources[p.Resource]] = p
-		case p.Metric.Type() == pmetric.MetricTypeHistogram, p.Metric.Type() == pmetric.MetricTypeSum && p.Metric.Sum().IsMonotonic():
+		if p.Metric.Type() == pmetric.MetricTypeHistogram || p.Metric.Type() == pmetric.MetricTypeSum && p.Metric.Sum().IsMonotonic() {
 			a.followCounter(series, p, at)
 		}
-	}
-	for resource, p := range cpuTimes {
-		a.followCounter("process.cpu.time of "+resource, p, at)
 	}
 	a.latest, a.scrapes, a.points = points, a.scrapes+1, a.points+len(points)
 	return nil
@@ -173,13 +162,6 @@ func (a *auditor) allowRestarts() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.restartsAllowed = true
-}
-
-// allowNewCPUSplit lets time move between a process's modes, but not leave their sum.
-func (a *auditor) allowNewCPUSplit() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.sumsCPUModes = true
 }
 
 // forgetEnded keeps the auditor out of the heap's growth.

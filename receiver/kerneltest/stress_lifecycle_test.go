@@ -91,8 +91,6 @@ func testReloads(t *testing.T, victims cgroup, reloads int) {
 	// What the receiver counts itself starts anew with it.
 	withBPF.allowRestarts()
 	withFiles.allowRestarts()
-	// With BPF it is the receiver, not the kernel, that remembers how it has divided CPU time.
-	withBPF.allowNewCPUSplit()
 	awaitStart := func(number int) {
 		harness.Await(t, "the start", func() bool {
 			return collector.Exited() || strings.Count(collector.Output(), "Everything is ready") == number
