@@ -17,8 +17,9 @@ func (c cpuTime) inTicks() cpuTime {
 	return cpuTime{user: c.user - c.user%tick, system: c.system - c.system%tick}
 }
 
-func (c cpuTime) atLeast(floor cpuTime) cpuTime {
-	return cpuTime{user: max(c.user, floor.user), system: max(c.system, floor.system)}
+// after moves time between the parts so that neither is below what was shown.
+func (c cpuTime) after(shown cpuTime) cpuTime {
+	return divide(c.user+c.system, c, shown)
 }
 
 // divide splits the scheduler's exact run time as the ticks fell, and keeps both
@@ -46,8 +47,8 @@ type settledCPU struct {
 
 // expect takes the kernel's last division, and the one that it would make now.
 func (s *settledCPU) expect(remembered, current cpuTime) {
-	s.shown = s.shown.atLeast(remembered.inTicks())
-	s.due = divide(current.user+current.system, current, s.shown).inTicks()
+	s.shown = remembered.inTicks().after(s.shown)
+	s.due = current.after(s.shown).inTicks()
 }
 
 func (s *settledCPU) isBehind() bool {
@@ -55,6 +56,6 @@ func (s *settledCPU) isBehind() bool {
 }
 
 func (s *settledCPU) settle(reading cpuTime) {
-	s.shown = s.shown.atLeast(reading)
+	s.shown = reading.after(s.shown)
 	s.due = s.shown
 }

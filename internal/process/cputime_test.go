@@ -9,6 +9,10 @@ import (
 	"pgregory.net/rapid"
 )
 
+func requireNoFall(t *rapid.T, before, after cpuTime) {
+	require.True(t, after.user >= before.user && after.system >= before.system, "%v, and then %v", before, after)
+}
+
 func TestDivideKeepsTheSumAndNeverGoesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var runtime uint64
@@ -18,7 +22,7 @@ func TestDivideKeepsTheSumAndNeverGoesBack(t *testing.T) {
 			runtime, ticks = runtime+more(), cpuTime{ticks.user + more(), ticks.system + more()}
 			next := divide(runtime, ticks, shown)
 			require.Equal(t, runtime, next.user+next.system)
-			require.True(t, next.user >= shown.user && next.system >= shown.system)
+			requireNoFall(t, shown, next)
 			shown = next
 		}
 	})
@@ -53,23 +57,34 @@ func TestSettledTimeOutlastsRestarts(t *testing.T) {
 				settled.settle(readStat())
 			}
 			require.Equal(t, current.inTicks(), settled.shown)
-			require.Equal(t, settled.shown, settled.shown.atLeast(before))
+			requireNoFall(t, before, settled.shown)
 			before = settled.shown
 		}
 	})
 }
 
-func TestUnreadTimeNeitherFallsNorOutrunsTheProcess(t *testing.T) {
+// After a failed read the kernel may divide otherwise than the receiver has.
+func TestFailedReadsKeepTheSumOfTheModes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var runtime uint64
+		var ticks, remembered cpuTime
 		var settled settledCPU
 		for range 30 {
 			runtime += rapid.Uint64Range(0, 40).Draw(t, "ran") * uint64(time.Millisecond)
-			system, before := rapid.Uint64Max(runtime).Draw(t, "system"), settled.shown
-			settled.expect(cpuTime{}, cpuTime{runtime - system, system})
-			settled.settle(settled.due)
-			require.Equal(t, settled.shown, settled.shown.atLeast(before))
-			require.Less(t, runtime-settled.shown.user-settled.shown.system, uint64(20*time.Millisecond))
+			ticks.user += rapid.Uint64Max(2).Draw(t, "user")
+			ticks.system += rapid.Uint64Max(2).Draw(t, "system")
+			before, current := settled.shown, divide(runtime, ticks, remembered)
+			settled.expect(remembered, current)
+			if rapid.Bool().Draw(t, "fails") {
+				settled.settle(settled.due)
+			} else {
+				remembered = current
+				settled.settle(remembered.inTicks())
+			}
+			requireNoFall(t, before, settled.shown)
+			shown := settled.shown.user + settled.shown.system
+			require.LessOrEqual(t, shown, runtime)
+			require.Less(t, runtime-shown, uint64(20*time.Millisecond))
 		}
 	})
 }

@@ -156,7 +156,8 @@ func testProcessReadings(t *testing.T, group cgroup, backend string) {
 		ours := sum(scrape.With("process.pid", churning.pid()).Named(metric).Values())
 		// One short thread may be missed in mid-exit, and none may count twice.
 		assert.GreaterOrEqual(t, ours, 0.9*sum(churnBefore[metric])-0.02, metric)
-		assert.LessOrEqual(t, ours, sum(churnAfter[metric])+rounding, metric)
+		// Another division of the same CPU time can lose less to the cut to ticks.
+		assert.LessOrEqual(t, ours, sum(churnAfter[metric])+0.02, metric)
 	}
 	isOne := func(p harness.Point) bool { return p.Value == 1 }
 	for pid, state := range states {
