@@ -16,8 +16,7 @@ import (
 
 type processSource struct {
 	processPoints
-	watch   *processWatch
-	settler *process.Settler
+	watch *processWatch
 	// inspector may be nil.
 	inspector *process.Inspector
 	// since is the first scrape.
@@ -29,11 +28,7 @@ func newProcessSource(shared *instance, _ *view) source {
 	if !outputs.hasMetrics() {
 		return nil
 	}
-	s := &processSource{
-		processPoints: processPoints{builder: shared.newMetricsBuilder(), metrics: &shared.config.Metrics},
-		watch:         shared.processes,
-		settler:       process.NewSettler(shared.host),
-	}
+	s := &processSource{processPoints: processPoints{builder: shared.newMetricsBuilder(), metrics: &shared.config.Metrics}, watch: shared.processes}
 	if outputs.costly != (process.Costly{}) {
 		s.inspector = process.NewInspector(shared.host, outputs.costly, config.DetailBudget)
 	}
@@ -60,7 +55,7 @@ func (s *processSource) scrape(ctx context.Context, view *view) (pmetric.Metrics
 	if s.watch.outputs.perProcess {
 		chosen := view.census.chosen(ctx)
 		if s.metrics.ProcessCPUTime.Enabled {
-			s.settler.Settle(ctx, chosen)
+			view.processes.SettleCPU(chosen)
 		}
 		if s.inspector != nil {
 			inspectErr = s.inspector.Inspect(ctx, chosen)

@@ -36,12 +36,14 @@ func (t *Table) Largest(pids []int, count int) (largest []*Process) {
 	}
 	defer t.proc.Close()
 	all := make([]*Process, 0, len(pids))
-	for _, pid := range pids {
-		if p, _ := t.readStat(pid); p != nil {
-			all = append(all, p)
+	t.relay.Run(func() {
+		for _, pid := range pids {
+			if p, _ := t.readStat(pid); p != nil {
+				all = append(all, p)
+			}
+			delete(t.byPID, pid)
 		}
-		delete(t.byPID, pid)
-	}
+	})
 	for _, leader := range leaders(all, count, residentMemory) {
 		t.read(context.Background(), leader.process, membership)
 		largest = append(largest, leader.process)
@@ -54,7 +56,7 @@ func (t *Table) OwnerOf(tid int) *Process {
 	if t.openProc() != nil {
 		return nil
 	}
-	pid, err := kernelfile.Parse(&t.reader, t.proc, threadFile(tid, "status"), func(data []byte) (uint64, error) {
+	pid, err := kernelfile.Parse(t.reader, t.proc, threadFile(tid, "status"), func(data []byte) (uint64, error) {
 		return kernelfile.Lookup(data, "Tgid")
 	})
 	t.proc.Close()

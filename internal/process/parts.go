@@ -24,14 +24,14 @@ func (t *Table) read(ctx context.Context, p *Process, wanted Parts) {
 	p.fresh |= stale
 	if stale&membership != 0 && (!p.isEnding() || p.Cgroup == "") {
 		locate := func(data []byte) (string, error) { return t.locator.Locate(data), nil }
-		if path, err := kernelfile.Parse(&t.reader, t.proc, p.liveDir+"/cgroup", locate); t.problems.Check(err) {
+		if path, err := kernelfile.Parse(t.reader, t.proc, p.liveDir+"/cgroup", locate); t.problems.Check(err) {
 			set(p, &p.Cgroup, path)
 		} else if health.IsShortage(err) {
 			p.fresh &^= membership
 		}
 	}
 	if stale&User != 0 {
-		if uid, err := kernelfile.Parse(&t.reader, t.proc, p.liveDir+"/status", parseEffectiveUID); t.problems.Check(err) {
+		if uid, err := kernelfile.Parse(t.reader, t.proc, p.liveDir+"/status", parseEffectiveUID); t.problems.Check(err) {
 			t.setUser(p, uid)
 		} else if health.IsShortage(err) {
 			p.fresh &^= User
@@ -53,11 +53,7 @@ func (t *Table) read(ctx context.Context, p *Process, wanted Parts) {
 // readProgram reads the parts that only a running program has.
 func (t *Table) readProgram(ctx context.Context, p *Process, stale Parts) {
 	if stale&Executable != 0 {
-		var path string
-		if path, p.executableErr = t.reader.Link(t.proc, p.liveDir+"/exe"); t.problems.Check(p.executableErr) {
-			// An upgrade that replaces the file does not make it another program.
-			set(p, &p.ExecutablePath, text.Clean(strings.TrimSuffix(path, " (deleted)")))
-		}
+		t.readExecutable(p)
 	}
 	if stale&Args != 0 && !t.problems.Check(t.commandLines.read(ctx, p, t.host.Path("proc/"+p.liveDir+"/cmdline"))) {
 		p.fresh &^= Args
@@ -69,9 +65,20 @@ func (t *Table) readProgram(ctx context.Context, p *Process, stale Parts) {
 		}
 	}
 	if stale&DescriptorLimit != 0 {
-		limit, err := kernelfile.Parse(&t.reader, t.proc, p.liveDir+"/limits", parseDescriptorLimit)
+		limit, err := kernelfile.Parse(t.reader, t.proc, p.liveDir+"/limits", parseDescriptorLimit)
 		t.problems.Check(err)
 		p.DescriptorLimit = limit
+	}
+}
+
+func (t *Table) readExecutable(p *Process) {
+	proc, link := t.proc, p.liveDir+"/exe"
+	path, err := unlessStuck(t, p.PID, func(reader *kernelfile.Reader) (string, error) { return reader.Link(proc, link) })
+	if p.executableErr = err; t.problems.Check(err) {
+		// An upgrade that replaces the file does not make it another program.
+		set(p, &p.ExecutablePath, text.Clean(strings.TrimSuffix(path, " (deleted)")))
+	} else if health.ReasonOf(err) == health.Timeout {
+		p.fresh &^= Executable
 	}
 }
 

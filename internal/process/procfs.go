@@ -16,7 +16,15 @@ import (
 // kernelThreadFlag is PF_KTHREAD.
 const kernelThreadFlag = 0x00200000
 
-func (t *Table) scanProcfs(ctx context.Context, round *Round) error {
+func (t *Table) scanProcfs(ctx context.Context, round *Round) (err error) {
+	t.relay.Run(func() { err = t.readEach(ctx, round) })
+	return err
+}
+
+func (t *Table) readEach(ctx context.Context, round *Round) error {
+	if t.relay.IsFull() {
+		return errTooManyStuck
+	}
 	pids, err := t.reader.IDs(t.proc)
 	if err != nil {
 		return err
@@ -65,7 +73,7 @@ func threadFile(tid int, name string) string {
 
 // readStat returns nil if the process cannot be read.
 func (t *Table) readStat(pid int) (*Process, stat) {
-	s, err := kernelfile.Parse(&t.reader, t.proc, threadFile(pid, "stat"), parseStat)
+	s, err := parseUnlessStuck(t, pid, t.proc, threadFile(pid, "stat"), parseStat)
 	if !t.problems.Check(err) {
 		// If it is still there, it must not pass for new in the next round.
 		t.seesAll = t.seesAll && (health.IsGone(err) || health.ReasonOf(err) == health.Denied)
@@ -100,8 +108,8 @@ func (t *Table) readStat(pid int) (*Process, stat) {
 // memory, executable or v1 cgroup. It returns the leader if no thread does better.
 func (t *Table) findLiveThread(pid int, leader *stat) (liveTID int, live stat) {
 	live = *leader
-	t.problems.Check(eachThread(&t.reader, t.proc, strconv.Itoa(pid), func(tasks kernelfile.Dir, tid int) bool {
-		if s, err := kernelfile.Parse(&t.reader, tasks, threadFile(tid, "stat"), parseStat); t.problems.Check(err) && s.virtualBytes > 0 {
+	t.problems.Check(eachThread(t.reader, t.proc, strconv.Itoa(pid), func(tasks kernelfile.Dir, tid int) bool {
+		if s, err := parseUnlessStuck(t, pid, tasks, threadFile(tid, "stat"), parseStat); t.problems.Check(err) && s.virtualBytes > 0 {
 			liveTID, live = tid, s
 		}
 		return liveTID == 0
@@ -112,13 +120,13 @@ func (t *Table) findLiveThread(pid int, leader *stat) (liveTID int, live stat) {
 // readIO takes the count of children's faults from the stat that has just been read.
 func (t *Table) readIO(p *Process, childFaults uint64) {
 	p.fresh |= IO
-	total, err := kernelfile.Parse(&t.reader, t.proc, p.dir+"/io", parseIO)
+	total, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/io", parseIO)
 	if !t.problems.Check(err) {
 		return
 	}
 	reading := ioReading{total: total, childFaultsBefore: childFaults, childFaultsAfter: childFaults}
 	if total != ioCounts(p.Total.values[:ioCounters]) {
-		s, err := kernelfile.Parse(&t.reader, t.proc, p.dir+"/stat", parseStat)
+		s, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/stat", parseStat)
 		if !t.problems.Check(err) || s.startTicks != p.startTicks() {
 			return
 		}
@@ -130,8 +138,8 @@ func (t *Table) readIO(p *Process, childFaults uint64) {
 }
 
 func (t *Table) readThreadsIO(p *Process) (sum ioCounts) {
-	t.problems.Check(eachThread(&t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
-		own, _ := kernelfile.Parse(&t.reader, tasks, threadFile(tid, "io"), parseIO) // less is still a lower bound
+	t.problems.Check(eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
+		own, _ := parseUnlessStuck(t, p.PID, tasks, threadFile(tid, "io"), parseIO) // less is still a lower bound
 		for counter := range own {
 			sum[counter] += own[counter]
 		}
@@ -143,15 +151,15 @@ func (t *Table) readThreadsIO(p *Process) (sum ioCounts) {
 // readThreadCounters adds up what /proc gives only for each thread.
 func (t *Table) readThreadCounters(p *Process, parts Parts) {
 	sums, found := p.nextThreadPass(), false
-	t.problems.Check(eachThread(&t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
+	t.problems.Check(eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
 		var switched switches
 		var waited uint64
 		var err error
 		if parts&Switches != 0 {
-			switched, err = kernelfile.Parse(&t.reader, tasks, threadFile(tid, "status"), parseSwitches)
+			switched, err = kernelfile.Parse(t.reader, tasks, threadFile(tid, "status"), parseSwitches)
 		}
 		if parts&RunQueue != 0 && err == nil {
-			waited, err = kernelfile.Parse(&t.reader, tasks, threadFile(tid, "schedstat"), parseRunQueueTime)
+			waited, err = kernelfile.Parse(t.reader, tasks, threadFile(tid, "schedstat"), parseRunQueueTime)
 		}
 		if t.problems.Check(err) {
 			sums.add(tid, switched.voluntary, switched.involuntary, waited)

@@ -3,12 +3,14 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"strconv"
 	"time"
 
+	"github.com/kernelwatch/kernelwatch/internal/aside"
 	"github.com/kernelwatch/kernelwatch/internal/cgroup"
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
@@ -33,6 +35,8 @@ type Options struct {
 	// Iterator makes scans use BPF, and Ledger adds the processes that have ended. Either may be nil.
 	Iterator *Iterator
 	Ledger   *Ledger
+	// Patience is how long a process that is stuck in an exec is waited for, or 0 for a second.
+	Patience time.Duration
 }
 
 // Table follows a host's processes through rounds, and reads each at most once
@@ -42,7 +46,8 @@ type Table struct {
 	options Options
 	locator cgroup.Locator
 	users   *host.Users
-	reader  kernelfile.Reader
+	reader  *kernelfile.Reader
+	relay   aside.Relay[int]
 	// proc is open during a call.
 	proc kernelfile.Dir
 	// excludeNeeds and keptNeeds are read before and after the exclusions.
@@ -68,6 +73,8 @@ func NewTable(h *host.Host, options Options) *Table {
 		options:      options,
 		locator:      cgroup.NewLocator(h),
 		users:        h.Users(),
+		reader:       new(kernelfile.Reader),
+		relay:        aside.Relay[int]{Patience: cmp.Or(options.Patience, defaultPatience)},
 		excludeNeeds: options.Rules.Exclude.needs(),
 		keptNeeds:    options.Rules.sortingNeeds() | options.OfAll | membership,
 		byPID:        make(map[int]*Process),
@@ -101,7 +108,7 @@ func (t *Table) Problem() error {
 	return err
 }
 
-// Scan reads every process. It fails only if they cannot be listed.
+// Scan reads every process. It fails only if they cannot be listed, or too many are stuck.
 func (t *Table) Scan(ctx context.Context) (*Round, error) {
 	if err := t.openProc(); err != nil {
 		return nil, err

@@ -53,6 +53,7 @@ func TestProcesses(t *testing.T) {
 			t.Run("short_lived", func(t *testing.T) { testShortLived(t, newCgroup(t, machine, "/short")) })
 			t.Run("cpu_modes", func(t *testing.T) { testCPUModesOutlastTheReceiver(t, newCgroup(t, machine, "/modes")) })
 			t.Run("stuck", func(t *testing.T) { testStuckProcess(t, newCgroup(t, machine, "/stuck")) })
+			t.Run("stuck_exec", func(t *testing.T) { testStuckExec(t, newCgroup(t, machine, "/exec")) })
 		}
 	})
 }
@@ -282,39 +283,4 @@ func testProcessChanges(t *testing.T, group cgroup, backend string) {
 	reused := r.NextScrape(t).Live().Named("process.memory.usage").With("process.pid", p.pid()).One(t)
 	assert.Greater(t, reused.Start, first.Start)
 	assert.Equal(t, "/bin/hog root", reused.Get("process.executable.path")+" "+reused.Get("process.owner"))
-}
-
-func testStuckProcess(t *testing.T, group cgroup) {
-	stuck := group.start(t, "name=stuck", "write=/disk/jam", "ready", "wait", "jam=/disk/jam", "pause")
-	stuck.ready(t)
-	shell(t, "dd if=/dev/zero of=/disk/jam bs=4k count=1 conv=fsync")
-	stuck.resume(t)
-	thaw := func() { shell(t, "fsfreeze --unfreeze /disk") }
-	// Either thread may also wait for a moment before the jam.
-	blockedLooks := 0
-	harness.Await(t, "the jam", func() bool {
-		threads, _ := procfs.AllThreads(stuck.Process.Pid)
-		if blockedLooks++; len(threads) < 2 || slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
-			stat, _ := thread.Stat()
-			return stat.State != "D"
-		}) {
-			blockedLooks = 0
-		}
-		return blockedLooks == 10
-	})
-	other := group.start(t, "ready", "pause").ready(t)
-
-	r := harness.StartReceiver(t, processesOnly("per_process: none, include: [stuck, hog]", "process.memory.proportional.usage")+"resource_attributes: {process.command_args: {enabled: true}}")
-	pssOf := func(points harness.Points, h *hog) harness.Points {
-		return points.Live().With("process.pid", h.pid()).Named("process.memory.proportional.usage").Where(func(p harness.Point) bool { return p.Get("process.command_args") != "" })
-	}
-	scrape := r.AwaitScrape(t, "the other's details", func(points harness.Points) bool { return len(pssOf(points, other)) > 0 })
-	assert.Equal(t, "degraded bpf timeout", scrape.Health("processes"))
-	assert.Empty(t, scrape.With("process.pid", stuck.pid()).Named("process.memory.usage").One(t).Get("process.command_args"))
-	assert.NotEmpty(t, r.NextScrape(t).With("process.pid", stuck.pid()).Named("process.cpu.time"), "scrapes go on")
-
-	thaw()
-	r.AwaitScrape(t, "its details", func(points harness.Points) bool {
-		return len(pssOf(points, stuck)) > 0 && points.Health("processes") == "ok bpf none"
-	})
 }

@@ -22,6 +22,7 @@
 //   jam=FILE      hold its memory lock until the file's filesystem, which it freezes, is thawed
 //   exit=N        exit with that code
 //   share         start a sibling process with the same memory, and print its pid
+//   spawn         start a child with the same memory, which prints its pid and execs a hog at SIGUSR1
 //   leave         go on in a new thread, once the main one has exited
 //   term=ignore   handle SIGTERM and go on; term=exit handles it and exits with 3
 //   kill=SIG,PID  send a signal
@@ -175,6 +176,19 @@ static void jam(const char *path)
 		check(!mprotect((void *)page, 4096, PROT_READ | PROT_WRITE | exec), "mprotect");
 }
 
+// It touches no new page after the signal, since a fault could wait for the memory lock before the exec does.
+static int exec_at_signal(void *unused)
+{
+	char program[] = "/bin/hog", name[] = "name=spawned", pause[] = "pause", *arguments[] = {program, name, pause, NULL};
+	unsigned long usr1 = 1UL << (SIGUSR1 - 1);
+
+	syscall(SYS_rt_sigprocmask, SIG_BLOCK, &usr1, NULL, sizeof(usr1));
+	burn(50);
+	dprintf(1, "%ld\n", syscall(SYS_getpid));
+	syscall(SYS_rt_sigtimedwait, &usr1, NULL, NULL, sizeof(usr1));
+	return syscall(SYS_execve, program, arguments, NULL);
+}
+
 static void on_term_ignore(int signal)
 {
 	check(write(1, "0\n", 2) == 2, "write");
@@ -243,6 +257,8 @@ static void run(char **steps)
 				start_thread(idle_thread, NULL);
 		} else if (!strcmp(step, "share")) {
 			dprintf(1, "%d\n", clone(idle_process, (char *)malloc(16384) + 16384, CLONE_VM | CLONE_PARENT | SIGCHLD, NULL));
+		} else if (!strcmp(step, "spawn")) {
+			clone(exec_at_signal, (char *)malloc(65536) + 65536, CLONE_VM | SIGCHLD, NULL);
 		} else if (!strcmp(step, "leave")) {
 			start_thread(run_after_main, steps + 1);
 			syscall(SYS_exit, 0);

@@ -1,0 +1,27 @@
+//go:build linux
+
+package process
+
+// SettleCPU brings Shown up to date: it has the kernel divide the CPU time that BPF
+// has read, for the processes that have reached a new tick. One that cannot be read
+// gets the kernel's expected answer, so nothing is missing.
+func (t *Table) SettleCPU(processes []*Process) {
+	err := t.openProc()
+	if err == nil {
+		defer t.proc.Close()
+	}
+	t.relay.Run(func() {
+		for _, p := range processes {
+			if !p.settled.isBehind() {
+				continue
+			}
+			cpu := p.settled.due
+			if err == nil {
+				if s, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/stat", parseStat); err == nil && s.startTicks == p.startTicks() {
+					cpu = s.cpu()
+				}
+			}
+			p.settled.settle(cpu)
+		}
+	})
+}
