@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -52,11 +53,19 @@ func portOf(listener net.Listener) int {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
+var portsTried atomic.Int32
+
+// freePort stays below the ports that the kernel hands out, so that no server that asks for any takes it meanwhile.
 func freePort(t *testing.T) int {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", loopback(0))
-	require.NoError(t, err)
-	defer listener.Close()
-	return portOf(listener)
+	const first, firstEphemeral = 21000, 32768
+	for {
+		port := first + int(portsTried.Add(1))
+		require.Less(t, port, firstEphemeral, "no port is free")
+		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", loopback(port)); err == nil {
+			require.NoError(t, listener.Close())
+			return port
+		}
+	}
 }
 
 func loopback(port int) string {

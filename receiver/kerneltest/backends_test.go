@@ -35,9 +35,14 @@ func (p namedPod) path() string { return "/kubepods/burstable/pod" + p.uid() }
 
 // container does what the kubelet does for each start of one.
 func (p namedPod) container(t *testing.T, machine vmtest.Machine, name string, start int) cgroup {
+	return newCgroup(t, machine, p.path()+"/"+p.announce(t, name, start))
+}
+
+// announce makes what the kubelet does in /var/log, and returns the container's id.
+func (p namedPod) announce(t *testing.T, name string, start int) string {
 	id := fmt.Sprintf("%064s", fmt.Sprintf("%x%02d", string(p)+name, start))
 	shell(t, fmt.Sprintf("mkdir -p /var/log/containers /var/log/pods/shop_%s_%s; touch /var/log/containers/%[1]s_shop_%[3]s-%s.log", p, p.uid(), name, id))
-	return newCgroup(t, machine, p.path()+"/"+id)
+	return id
 }
 
 // TestBackends sends real kills to Prometheus and VictoriaLogs with the shipped
@@ -54,6 +59,8 @@ func TestBackends(t *testing.T) {
 		newCgroup(t, machine, fullService).limit(t, 32).start(t, "touch=30", "ready", "pause").ready(t)
 		newCgroup(t, machine, cartPod.path()).limit(t, 40).quota(t, 150)
 		cartPod.container(t, machine, "sidecar", 0).quota(t, 1).start(t, "name=sidecar", "write=/disk/file", "burn=1000000")
+		// Just after its thaw, an emulated agent can be too busy to list these in time.
+		briefPod.announce(t, "job", 0)
 		agent := startShippedAgent(t)
 
 		step := func(name string, test func(t *testing.T)) {

@@ -205,7 +205,7 @@ const observable = `
 receivers:
   kernelwatch:
     collection_interval: 2s
-    sockets: {interval: 2s, scan_budget: 1500ms}
+    sockets: {interval: 2s, scan_budget: 10s}
     processes: {per_process: all}
     metrics:
       process.filesystem.open_file.count: {enabled: true}

@@ -35,6 +35,8 @@ type auditor struct {
 	scrapes  int
 	points   int
 	records  harness.Records
+	// stallEnded has each episode of memory stall.
+	stallEnded map[string]bool
 	// faults has the first example of each kind.
 	faults          map[string]string
 	restartsAllowed bool
@@ -49,7 +51,7 @@ type counterState struct {
 }
 
 func newAuditor(t *testing.T) *auditor {
-	a := &auditor{counters: make(map[string]counterState), faults: make(map[string]string)}
+	a := &auditor{counters: make(map[string]counterState), stallEnded: make(map[string]bool), faults: make(map[string]string)}
 	t.Cleanup(func() { a.assertNoFaults(t) })
 	return a
 }
@@ -86,7 +88,12 @@ func (*auditor) Capabilities() consumer.Capabilities { return consumer.Capabilit
 func (a *auditor) ConsumeLogs(_ context.Context, logs plog.Logs) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.records = append(a.records, harness.RecordsOf(logs)...)
+	records := harness.RecordsOf(logs)
+	a.records = append(a.records, records...)
+	for _, stall := range records.With("pressure.resource", "memory") {
+		id := stall.Get("pressure.stall.id")
+		a.stallEnded[id] = a.stallEnded[id] || stall.Get("pressure.stall.phase") == "end"
+	}
 	return nil
 }
 
@@ -225,6 +232,15 @@ func (a *auditor) awaitRecords(t *testing.T, what string, done func(harness.Reco
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		return done(a.records)
+	})
+}
+
+// awaitCalm waits for the end of every memory stall, so that the next is a new episode, and forgets every record.
+func (a *auditor) awaitCalm(t *testing.T) {
+	t.Helper()
+	a.awaitRecords(t, "the end of the stalls", func(harness.Records) bool {
+		a.records = nil
+		return !slices.Contains(slices.Collect(maps.Values(a.stallEnded)), false)
 	})
 }
 

@@ -82,7 +82,7 @@ func (p *patient) testShortOfDescriptors(t *testing.T) {
 	}
 	known := newCgroup(t, p.machine, "/kubepods/pod"+uid+"1")
 	known.start(t, "ready", "pause").ready(t)
-	p.nextScrape(t)
+	p.awaitScrape(t, "its name", func(points harness.Points) bool { return len(points.With("k8s.pod.name", "web1")) > 0 })
 
 	allow(0)
 	p.awaitScrape(t, "the sources to say so", func(points harness.Points) bool {
@@ -199,6 +199,7 @@ func (p *patient) testNearItsLimit(t *testing.T) {
 
 func (p *patient) testHostThrashing(t *testing.T) {
 	const headroomMiB = 24
+	p.awaitCalm(t)
 	group := newCgroup(t, p.machine, "/thrashers")
 	available := int(number(t, "/proc/meminfo", "MemAvailable: +")) >> 10
 	group.start(t, fmt.Sprint("touch=", available-headroomMiB), "ready", "pause").ready(t)
@@ -206,7 +207,7 @@ func (p *patient) testHostThrashing(t *testing.T) {
 	_, before := p.lastScrape()
 	victims := group.killFor(t, p.trouble, "adj=1000")
 	p.awaitRecords(t, "a stall", func(records harness.Records) bool {
-		return len(records.Where(func(r harness.Record) bool { return r.EventName() == "pressure.stall" })) > 0
+		return len(records.With("pressure.resource", "memory").With("pressure.stall.phase", "start")) > 0
 	})
 	for _, kill := range p.takeKills(t, victims...) {
 		assertAttributes(t, kill, "oom.scope", "host")
