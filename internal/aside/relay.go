@@ -44,20 +44,23 @@ func (r *Relay[K]) Run(job func()) {
 	for {
 		// Before each leg, so that calls that are merely slow do not fill the relay.
 		maps.DeleteFunc(r.hung, func(_ K, l *leg) bool { return l.hasEnded() })
-		patience := r.Patience
-		if time.Since(r.abandonedAt) < r.Patience {
-			patience = lookInterval
-		}
 		l := &leg{ended: make(chan struct{})}
 		go func() {
 			next, _ := coroutine() // the job always runs to its end
 			l.drive(next)
 		}()
-		if l.finishes(patience) {
+		if l.finishes(r.patienceNow) {
 			return
 		}
 		r.abandoned, r.abandonedAt = l, time.Now()
 	}
+}
+
+func (r *Relay[K]) patienceNow() time.Duration {
+	if time.Since(r.abandonedAt) < r.Patience {
+		return lookInterval
+	}
+	return r.Patience
 }
 
 // Call reports whether call has returned. If not, it may still run and write to
@@ -105,7 +108,7 @@ func (l *leg) drive(next func() (func(), bool)) {
 
 // finishes waits for the job's end, or takes the job from a leg that hangs. It counts
 // its own looks and not the time, so that a freeze of the whole process blames no call.
-func (l *leg) finishes(patience time.Duration) bool {
+func (l *leg) finishes(patience func() time.Duration) bool {
 	ticker := time.NewTicker(lookInterval)
 	defer ticker.Stop()
 	var seen uint64
@@ -118,7 +121,7 @@ func (l *leg) finishes(patience time.Duration) bool {
 		}
 		if step := l.step.Load(); step != seen {
 			seen, waited = step, 0
-		} else if waited += lookInterval; waited >= patience && step%2 == 1 && l.step.CompareAndSwap(step, step+1) {
+		} else if waited += lookInterval; waited >= patience() && step%2 == 1 && l.step.CompareAndSwap(step, step+1) {
 			return false
 		}
 	}

@@ -55,6 +55,18 @@ func TestPatienceIsForEachCallAndNotForTheJob(t *testing.T) {
 	})
 }
 
+func TestPatienceComesBackWithinAJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relay, release := Relay[int]{Patience: time.Second}, make(chan struct{})
+		defer close(release)
+		relay.Run(func() {
+			assert.False(t, relay.Call(1, func() { <-release }))
+			time.Sleep(time.Second)
+			assert.True(t, relay.Call(2, func() { time.Sleep(900 * time.Millisecond) }))
+		})
+	})
+}
+
 func TestCallsThatHangAreBoundedInNumberAndTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		relay, release := Relay[int]{Patience: time.Second}, make(chan struct{})

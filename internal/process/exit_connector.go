@@ -110,7 +110,7 @@ func (l *exitListener) handle(ctx context.Context, event *procEvent, sink ExitSi
 
 func (l *exitListener) exit(ctx context.Context, event *procEvent, sink ExitSink) {
 	p := l.look(ctx, event.pid)
-	if p != nil && p.State != Defunct {
+	if p != nil && p.State != Defunct || p == nil && l.table.Problem() != nil && l.table.lives(event.pid) {
 		l.leaderless[event.pid] = true
 		return
 	}
@@ -128,7 +128,7 @@ func (l *exitListener) exit(ctx context.Context, event *procEvent, sink ExitSink
 	sink.Exited(exit)
 }
 
-// look returns nil if the process has been reaped.
+// look returns nil if the process has been reaped, or cannot be read.
 func (l *exitListener) look(ctx context.Context, pid int) *Process {
 	l.table.NextRound()
 	p := l.table.Get(pid)

@@ -20,7 +20,7 @@ func (t *Table) Get(pid int) *Process {
 	}
 	defer t.proc.Close()
 	if p == nil || p.lastSeen != t.round {
-		if p, _ = t.readStat(pid); p == nil {
+		if p, _, _ = t.readStat(pid); p == nil {
 			return nil
 		}
 	}
@@ -38,7 +38,7 @@ func (t *Table) Largest(pids []int, count int) (largest []*Process) {
 	all := make([]*Process, 0, len(pids))
 	t.relay.Run(func() {
 		for _, pid := range pids {
-			if p, _ := t.readStat(pid); p != nil {
+			if p, _, _ := t.readStat(pid); p != nil {
 				all = append(all, p)
 			}
 			delete(t.byPID, pid)

@@ -73,12 +73,12 @@ func (t *Table) readProgram(ctx context.Context, p *Process, stale Parts) {
 
 func (t *Table) readExecutable(p *Process) {
 	proc, link := t.proc, p.liveDir+"/exe"
-	path, err := unlessStuck(t, p.PID, func(reader *kernelfile.Reader) (string, error) { return reader.Link(proc, link) })
+	path, err := unlessStuck(t, question{pid: p.PID}, func(reader *kernelfile.Reader) (string, error) { return reader.Link(proc, link) })
 	if p.executableErr = err; t.problems.Check(err) {
 		// An upgrade that replaces the file does not make it another program.
 		set(p, &p.ExecutablePath, text.Clean(strings.TrimSuffix(path, " (deleted)")))
 	} else if health.ReasonOf(err) == health.Timeout {
-		p.fresh &^= Executable
+		p.fresh, p.executableErr = p.fresh&^Executable, nil
 	}
 }
 

@@ -22,9 +22,6 @@ func (t *Table) scanProcfs(ctx context.Context, round *Round) (err error) {
 }
 
 func (t *Table) readEach(ctx context.Context, round *Round) error {
-	if t.relay.IsFull() {
-		return errTooManyStuck
-	}
 	pids, err := t.reader.IDs(t.proc)
 	if err != nil {
 		return err
@@ -34,21 +31,40 @@ func (t *Table) readEach(ctx context.Context, round *Round) error {
 	}
 	round.Dropped = max(len(pids)-maxProcesses, 0)
 	for _, pid := range pids[:len(pids)-round.Dropped] {
-		p, s := t.readStat(pid)
-		if p == nil || !t.admit(ctx, round, p) {
-			continue
+		if t.readOne(ctx, round, pid); t.relay.IsFull() {
+			return errTooManyStuck
 		}
-		p.raiseCPU(s.cpu())
-		p.settled.settle(s.cpu())
-		p.raise(MinorFaults, s.minorFaults)
-		p.raise(MajorFaults, s.majorFaults)
-		if t.keptNeeds&IO != 0 {
-			t.readIO(p, s.childFaults)
-		}
-		p.active = p.active || p.State != Sleeping || p.recent.values != Counters{}.values
-		t.complete(ctx, p)
 	}
 	return nil
+}
+
+func (t *Table) readOne(ctx context.Context, round *Round, pid int) {
+	p, s, err := t.readStat(pid)
+	if err != nil && !health.IsGone(err) && health.ReasonOf(err) != health.Denied {
+		t.miss(pid)
+	}
+	if err != nil || !t.admit(ctx, round, p) {
+		return
+	}
+	p.raiseCPU(s.cpu())
+	p.settled.settle(s.cpu())
+	p.raise(MinorFaults, s.minorFaults)
+	p.raise(MajorFaults, s.majorFaults)
+	if t.keptNeeds&IO != 0 {
+		t.readIO(p, s.childFaults)
+	}
+	p.active = p.active || p.State != Sleeping || p.recent.values != Counters{}.values
+	t.complete(ctx, p)
+}
+
+// miss keeps a process that is there but cannot be read from passing for new in the next round, unless it is.
+func (t *Table) miss(pid int) {
+	if p := t.byPID[pid]; p != nil && p.firstScan != 0 || !t.wouldBeNew(pid) {
+		if t.missed == nil {
+			t.missed = make(map[int]bool)
+		}
+		t.missed[pid] = true
+	}
 }
 
 // eachThread calls visit with the task directory of the process at path below parent, until it returns false.
@@ -71,13 +87,10 @@ func threadFile(tid int, name string) string {
 	return strconv.Itoa(tid) + "/" + name
 }
 
-// readStat returns nil if the process cannot be read.
-func (t *Table) readStat(pid int) (*Process, stat) {
-	s, err := parseUnlessStuck(t, pid, t.proc, threadFile(pid, "stat"), parseStat)
+func (t *Table) readStat(pid int) (*Process, stat, error) {
+	s, err := t.askStat(pid, t.proc, threadFile(pid, "stat"))
 	if !t.problems.Check(err) {
-		// If it is still there, it must not pass for new in the next round.
-		t.seesAll = t.seesAll && (health.IsGone(err) || health.ReasonOf(err) == health.Denied)
-		return nil, s
+		return nil, s, err
 	}
 	seen := sighting{pid: pid, parentPID: int(s.parentPID), startTicks: s.startTicks, comm: []byte(s.comm), kernelThread: s.flags&kernelThreadFlag != 0}
 	live := s
@@ -101,7 +114,7 @@ func (t *Table) readStat(pid int) (*Process, stat) {
 			p.fresh, p.active = p.fresh&^User, false
 		}
 	}
-	return p, s
+	return p, s, nil
 }
 
 // findLiveThread serves a process whose main thread has exited, and so shows no
@@ -109,7 +122,7 @@ func (t *Table) readStat(pid int) (*Process, stat) {
 func (t *Table) findLiveThread(pid int, leader *stat) (liveTID int, live stat) {
 	live = *leader
 	t.problems.Check(eachThread(t.reader, t.proc, strconv.Itoa(pid), func(tasks kernelfile.Dir, tid int) bool {
-		if s, err := parseUnlessStuck(t, pid, tasks, threadFile(tid, "stat"), parseStat); t.problems.Check(err) && s.virtualBytes > 0 {
+		if s, err := t.askStat(pid, tasks, threadFile(tid, "stat")); t.problems.Check(err) && s.virtualBytes > 0 {
 			liveTID, live = tid, s
 		}
 		return liveTID == 0
@@ -120,32 +133,39 @@ func (t *Table) findLiveThread(pid int, leader *stat) (liveTID int, live stat) {
 // readIO takes the count of children's faults from the stat that has just been read.
 func (t *Table) readIO(p *Process, childFaults uint64) {
 	p.fresh |= IO
-	total, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/io", parseIO)
+	total, err := t.askIO(p.PID, t.proc, p.dir+"/io")
 	if !t.problems.Check(err) {
 		return
 	}
 	reading := ioReading{total: total, childFaultsBefore: childFaults, childFaultsAfter: childFaults}
 	if total != ioCounts(p.Total.values[:ioCounters]) {
-		s, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/stat", parseStat)
+		s, err := t.askStat(p.PID, t.proc, p.dir+"/stat")
 		if !t.problems.Check(err) || s.startTicks != p.startTicks() {
 			return
 		}
 		if reading.childFaultsAfter = s.childFaults; p.mayHaveReaped(s.childFaults) {
-			reading.ownAtLeast = optional.Of(t.readThreadsIO(p))
+			reading.ownAtLeast = t.readThreadsIO(p)
 		}
 	}
 	p.raiseIO(&reading)
 }
 
-func (t *Table) readThreadsIO(p *Process) (sum ioCounts) {
-	t.problems.Check(eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
-		own, _ := parseUnlessStuck(t, p.PID, tasks, threadFile(tid, "io"), parseIO) // less is still a lower bound
+// readThreadsIO gives no sum that lacks a live thread, whose whole past would count as recent in the next.
+func (t *Table) readThreadsIO(p *Process) (none optional.Value[ioCounts]) {
+	var sum ioCounts
+	whole := true
+	err := eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
+		own, err := t.askIO(p.PID, tasks, threadFile(tid, "io"))
 		for counter := range own {
 			sum[counter] += own[counter]
 		}
-		return true
-	}))
-	return sum
+		whole = err == nil || health.IsGone(err)
+		return whole
+	})
+	if !t.problems.Check(err) || !whole {
+		return none
+	}
+	return optional.Of(sum)
 }
 
 // readThreadCounters adds up what /proc gives only for each thread.

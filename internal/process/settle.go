@@ -17,7 +17,7 @@ func (t *Table) SettleCPU(processes []*Process) {
 			}
 			cpu := p.settled.due
 			if err == nil {
-				if s, err := parseUnlessStuck(t, p.PID, t.proc, p.dir+"/stat", parseStat); err == nil && s.startTicks == p.startTicks() {
+				if s, err := t.askStat(p.PID, t.proc, p.dir+"/stat"); err == nil && s.startTicks == p.startTicks() {
 					cpu = s.cpu()
 				}
 			}

@@ -47,7 +47,7 @@ type Table struct {
 	locator cgroup.Locator
 	users   *host.Users
 	reader  *kernelfile.Reader
-	relay   aside.Relay[int]
+	relay   aside.Relay[question]
 	// proc is open during a call.
 	proc kernelfile.Dir
 	// excludeNeeds and keptNeeds are read before and after the exclusions.
@@ -62,8 +62,10 @@ type Table struct {
 	lifecycle Counters
 	// sawAll says that the round before was a full scan.
 	sawAll, seesAll bool
-	problems        health.Problems
-	commandLines    commandLines
+	// missed has the pids of old processes that this round's scan could not read.
+	missed, missedBefore map[int]bool
+	problems             health.Problems
+	commandLines         commandLines
 }
 
 // NewTable returns an empty table of the processes of h.
@@ -74,7 +76,7 @@ func NewTable(h *host.Host, options Options) *Table {
 		locator:      cgroup.NewLocator(h),
 		users:        h.Users(),
 		reader:       new(kernelfile.Reader),
-		relay:        aside.Relay[int]{Patience: cmp.Or(options.Patience, defaultPatience)},
+		relay:        aside.Relay[question]{Patience: cmp.Or(options.Patience, defaultPatience)},
 		excludeNeeds: options.Rules.Exclude.needs(),
 		keptNeeds:    options.Rules.sortingNeeds() | options.OfAll | membership,
 		byPID:        make(map[int]*Process),
@@ -92,6 +94,7 @@ func (t *Table) NextRound() {
 	}
 	t.round++
 	t.sawAll, t.seesAll = t.seesAll, false
+	t.missedBefore, t.missed = t.missed, nil
 	t.problems = health.Problems{}
 	t.commandLines.nextRound()
 	if (t.excludeNeeds|t.keptNeeds|t.options.OfDescribed)&User != 0 {
@@ -236,10 +239,15 @@ func nameOf(comm []byte, kernelThread bool) string {
 	return text.Clean(string(comm))
 }
 
+// wouldBeNew reports whether a process that no scan has read cannot be one that was there before.
+func (t *Table) wouldBeNew(pid int) bool {
+	return t.sawAll && !t.missedBefore[pid]
+}
+
 // admit counts a process that a scan has seen, and reports whether it is kept.
 func (t *Table) admit(ctx context.Context, round *Round, p *Process) bool {
 	round.ByState[p.State]++
-	isNew := p.firstScan == 0 && t.sawAll
+	isNew := p.firstScan == 0 && t.wouldBeNew(p.PID)
 	if p.firstScan == 0 {
 		p.firstScan = t.round
 	}

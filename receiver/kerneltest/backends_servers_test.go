@@ -59,7 +59,8 @@ var portsTried atomic.Int32
 func freePort(t *testing.T) int {
 	const first, firstEphemeral = 21000, 32768
 	for {
-		port := first + int(portsTried.Add(1))
+		// Runs that share a machine begin apart.
+		port := first + os.Getpid()%100*100 + int(portsTried.Add(1))
 		require.Less(t, port, firstEphemeral, "no port is free")
 		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", loopback(port)); err == nil {
 			require.NoError(t, listener.Close())

@@ -4,6 +4,7 @@ package kerneltest
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,20 @@ func awaitBlocked(t *testing.T, pid, count int) {
 	})
 }
 
+// answers asks the kernel, since stable releases differ in what an exec holds back.
+func answers(t *testing.T, path string) (ended bool) {
+	reader := exec.CommandContext(t.Context(), "cat", path)
+	require.NoError(t, reader.Start())
+	t.Cleanup(func() { _ = reader.Wait() })
+	harness.Await(t, "the read's end or wait", func() bool {
+		status := readFile(t, fmt.Sprintf("/proc/%d/status", reader.Process.Pid))
+		ended = strings.Contains(status, "(zombie)")
+		return ended || strings.Contains(status, "(disk sleep)")
+	})
+	t.Log(path, "answers:", ended)
+	return ended
+}
+
 func testStuckProcess(t *testing.T, group cgroup) {
 	stuck, _, thaw := startJammed(t, group, "ready")
 	other := group.start(t, "ready", "pause").ready(t)
@@ -76,11 +91,19 @@ func testStuckExec(t *testing.T, group cgroup) {
 	for _, backend := range []string{"bpf", "procfs"} {
 		r := harness.StartReceiver(t, processesOnly("backend: "+backend+", per_process: none, include: [{cgroup: "+group.path+"}]")+"resource_attributes: {process.executable.path: {enabled: true}}")
 		receivers[backend] = r
-		scrape := r.NextScrape(t).Live()
-		assert.Equal(t, "/bin/hog", scrape.With("process.pid", other.pid()).Named("process.memory.usage").One(t).Get("process.executable.path"), backend)
+		r.NextScrape(t) // this one meets the process, and is short with the others
+		scrape := r.AwaitScrape(t, "the other's path", func(points harness.Points) bool {
+			return len(points.Live().With("process.pid", other.pid()).With("process.executable.path", "/bin/hog")) > 0
+		}).Live()
 		if backend == "procfs" {
 			assert.Equal(t, "degraded procfs timeout", scrape.Health("processes"))
 			assert.NotEmpty(t, r.Log("process "+child+" does not answer"))
+			assert.Empty(t, scrape.With("process.pid", child).Named("process.disk.io"))
+			if answers(t, "/proc/"+child+"/stat") {
+				r.AwaitScrape(t, "its CPU time", func(points harness.Points) bool {
+					return len(points.Live().With("process.pid", child).Named("process.cpu.time")) > 0
+				})
+			}
 		} else {
 			times := scrape.With("process.pid", child).Named("process.cpu.time").Values()
 			require.Len(t, times, 2)
