@@ -87,6 +87,9 @@ func (l *exitListener) Run(ctx context.Context, sink ExitSink) {
 
 func (l *exitListener) handle(ctx context.Context, event *procEvent, sink ExitSink) {
 	ofLeader, coming := event.tid == event.pid, l.coming[event.pid]
+	if event.kind == execEvent {
+		delete(l.leaderless, event.pid) // whichever thread has called it is the main one now
+	}
 	switch {
 	case event.kind == forkEvent && ofLeader && len(l.coming) < maxProcesses:
 		child := &Exit{started: sinceBoot(event.time)}

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -22,6 +23,10 @@ func (t *Table) scanProcfs(ctx context.Context, round *Round) (err error) {
 }
 
 func (t *Table) readEach(ctx context.Context, round *Round) error {
+	// A scan that fills the relay goes on, so that the use which it has taken is counted.
+	if t.relay.IsFull() {
+		return errTooManyStuck
+	}
 	pids, err := t.reader.IDs(t.proc)
 	if err != nil {
 		return err
@@ -31,16 +36,14 @@ func (t *Table) readEach(ctx context.Context, round *Round) error {
 	}
 	round.Dropped = max(len(pids)-maxProcesses, 0)
 	for _, pid := range pids[:len(pids)-round.Dropped] {
-		if t.readOne(ctx, round, pid); t.relay.IsFull() {
-			return errTooManyStuck
-		}
+		t.readOne(ctx, round, pid)
 	}
 	return nil
 }
 
 func (t *Table) readOne(ctx context.Context, round *Round, pid int) {
 	p, s, err := t.readStat(pid)
-	if err != nil && !health.IsGone(err) && health.ReasonOf(err) != health.Denied {
+	if mayPass(err) {
 		t.miss(pid)
 	}
 	if err != nil || !t.admit(ctx, round, p) {
@@ -55,6 +58,11 @@ func (t *Table) readOne(ctx context.Context, round *Round, pid int) {
 	}
 	p.active = p.active || p.State != Sleeping || p.recent.values != Counters{}.values
 	t.complete(ctx, p)
+}
+
+// mayPass knows a failure that the next round may not have.
+func mayPass(err error) bool {
+	return err != nil && !health.IsGone(err) && health.ReasonOf(err) != health.Denied
 }
 
 // miss keeps a process that is there but cannot be read from passing for new in the next round, unless it is.
@@ -144,28 +152,29 @@ func (t *Table) readIO(p *Process, childFaults uint64) {
 			return
 		}
 		if reading.childFaultsAfter = s.childFaults; p.mayHaveReaped(s.childFaults) {
-			reading.ownAtLeast = t.readThreadsIO(p)
+			own, err := t.readThreadsIO(p)
+			// Otherwise the whole past of a thread that was missed would count as recent later.
+			if !t.problems.Check(err) && mayPass(err) {
+				return
+			}
+			reading.ownAtLeast = optional.Of(own)
 		}
 	}
 	p.raiseIO(&reading)
 }
 
-// readThreadsIO gives no sum that lacks a live thread, whose whole past would count as recent in the next.
-func (t *Table) readThreadsIO(p *Process) (none optional.Value[ioCounts]) {
-	var sum ioCounts
-	whole := true
-	err := eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
-		own, err := t.askIO(p.PID, tasks, threadFile(tid, "io"))
+func (t *Table) readThreadsIO(p *Process) (sum ioCounts, err error) {
+	listErr := eachThread(t.reader, t.proc, p.dir, func(tasks kernelfile.Dir, tid int) bool {
+		own, readErr := t.askIO(p.PID, tasks, threadFile(tid, "io"))
+		if mayPass(readErr) {
+			err = readErr
+		}
 		for counter := range own {
 			sum[counter] += own[counter]
 		}
-		whole = err == nil || health.IsGone(err)
-		return whole
+		return err == nil
 	})
-	if !t.problems.Check(err) || !whole {
-		return none
-	}
-	return optional.Of(sum)
+	return sum, cmp.Or(err, listErr)
 }
 
 // readThreadCounters adds up what /proc gives only for each thread.

@@ -102,20 +102,18 @@ func TestStuckExecutableIsNoProblemOfAZombie(t *testing.T) {
 	})
 }
 
-func TestThreadsIOIsWholeOrAbsent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newScene(t, Options{})
-		s.set(5, stat{})
-		s.Write(t, "proc/5/task/5/io", ioCounts{DiskRead: 1}.file())
-		s.Write(t, "proc/5/task/6/exited", "")
-		s.Write(t, "proc/5/task/7/io", ioCounts{DiskRead: 2}.file())
-		p := s.scan()[0]
-		require.NoError(t, s.openProc())
-		defer s.proc.Close()
-		assert.Equal(t, ioCounts{DiskRead: 3}, s.readThreadsIO(p).OrZero())
-		s.hold(question{pid: 5, isIO: true})
-		assert.False(t, s.readThreadsIO(p).Present())
-	})
+func TestMissedThreadsPastIsNotRecent(t *testing.T) {
+	s := newScene(t, Options{OfAll: IO})
+	scan := func(childFaults, total uint64, thread string) *Process {
+		s.set(5, stat{childFaults: childFaults})
+		s.Write(t, "proc/5/io", ioCounts{DiskRead: total}.file())
+		s.Write(t, "proc/5/task/5/io", thread)
+		return s.scan()[0]
+	}
+	scan(1, 1000, "cut")
+	require.ErrorContains(t, s.Problem(), "5/io")
+	assert.Zero(t, scan(2, 1001, ioCounts{DiskRead: 1000}.file()).recent.values[DiskRead])
+	assert.EqualValues(t, 7, scan(3, 1009, ioCounts{DiskRead: 1007}.file()).recent.values[DiskRead])
 }
 
 type exitCount int
@@ -138,4 +136,18 @@ func TestConnectorTellsAStuckProcessFromOneThatHasEnded(t *testing.T) {
 			assert.Equal(t, exits, seen, status)
 		})
 	}
+}
+
+func TestConnectorCountsOneExitAfterAnExecByAnotherThread(t *testing.T) {
+	s := newScene(t, Options{})
+	s.set(5, stat{})
+	l := &exitListener{table: s.Table}
+	l.reset(t.Context())
+	var seen exitCount
+	l.handle(t.Context(), &procEvent{kind: exitEvent, tid: 5, pid: 5}, &seen)
+	s.Remove(t, "proc/5")
+	for _, event := range []procEvent{{kind: execEvent, tid: 5, pid: 5}, {kind: exitEvent, tid: 9, pid: 5}, {kind: exitEvent, tid: 5, pid: 5}} {
+		l.handle(t.Context(), &event, &seen)
+	}
+	assert.Equal(t, exitCount(1), seen)
 }

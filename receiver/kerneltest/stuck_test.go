@@ -50,10 +50,14 @@ func answers(t *testing.T, path string) (ended bool) {
 	reader := exec.CommandContext(t.Context(), "cat", path)
 	require.NoError(t, reader.Start())
 	t.Cleanup(func() { _ = reader.Wait() })
+	looks := 0
 	harness.Await(t, "the read's end or wait", func() bool {
 		status := readFile(t, fmt.Sprintf("/proc/%d/status", reader.Process.Pid))
+		if looks++; !strings.Contains(status, "(disk sleep)") {
+			looks = 0
+		}
 		ended = strings.Contains(status, "(zombie)")
-		return ended || strings.Contains(status, "(disk sleep)")
+		return ended || looks == 10
 	})
 	t.Log(path, "answers:", ended)
 	return ended
