@@ -20,7 +20,9 @@ import (
 
 // TestCostOfHooks times loops on the guest's only CPU, so what the receiver does meanwhile counts too.
 func TestCostOfHooks(t *testing.T) {
-	measureIn(t, vmtest.Guest{Programs: []vmtest.Program{hogProgram}, DiskMiB: 32}, func(t *testing.T, machine vmtest.Machine) {
+	// A random layout of addresses would change the cost of a fork by more than the hooks do.
+	guest := vmtest.Guest{Programs: []vmtest.Program{hogProgram}, DiskMiB: 32, BootArgs: []string{"norandmaps"}}
+	measureIn(t, guest, func(t *testing.T, machine vmtest.Machine) {
 		// A file of holes is read without waiting for a disk, which would hide the hooks.
 		shell(t, "truncate -s 64M /disk/holes")
 		free, tight := newCgroup(t, machine, "/system.slice/free.service"), newCgroup(t, machine, "/system.slice/tight.service").limit(t, 8)
