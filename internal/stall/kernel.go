@@ -3,6 +3,7 @@
 package stall
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,17 +19,28 @@ import (
 // the kernel made safe against the removal of a cgroup before it did poll.
 type kernelTriggers struct {
 	epoll, wakeUp int
-	events        [64]unix.EpollEvent
+	lastKey       int32
+	// While waiting, events belongs to the goroutine that will send their number on woken.
+	waiting bool
+	events  [64]unix.EpollEvent
+	woken   chan int
+}
+
+// registration is a trigger that the kernel holds. Its events have key in place of a
+// descriptor, whose number may be another trigger's by the time that they are handled.
+type registration struct {
+	fd  int
+	key int32
 }
 
 func newKernelTriggers() (*kernelTriggers, error) {
-	k := &kernelTriggers{epoll: -1, wakeUp: -1}
+	k := &kernelTriggers{epoll: -1, wakeUp: -1, woken: make(chan int, 1)}
 	var err error
 	if k.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
 		k.wakeUp, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
 	}
 	if err == nil {
-		err = k.follow(k.wakeUp, unix.EPOLLIN)
+		_, err = k.follow(k.wakeUp, unix.EPOLLIN)
 	}
 	if err != nil {
 		k.close()
@@ -37,15 +49,16 @@ func newKernelTriggers() (*kernelTriggers, error) {
 	return k, nil
 }
 
-func (k *kernelTriggers) follow(fd int, events uint32) error {
-	return unix.EpollCtl(k.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
+func (k *kernelTriggers) follow(fd int, events uint32) (registration, error) {
+	k.lastKey++
+	return registration{fd, k.lastKey}, unix.EpollCtl(k.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events, Fd: k.lastKey})
 }
 
-// register returns the descriptor that keeps the trigger alive. This is the receiver's one write.
-func (k *kernelTriggers) register(file string, trigger *Trigger) (int, error) {
+// register makes the receiver's one write.
+func (k *kernelTriggers) register(file string, trigger *Trigger) (r registration, err error) {
 	fd, err := unix.Open(file, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return 0, fmt.Errorf("the pressure file cannot be opened for writing (%w)", err)
+		return r, fmt.Errorf("the pressure file cannot be opened for writing (%w)", err)
 	}
 	var fs unix.Statfs_t
 	if err = unix.Fstatfs(fd, &fs); err == nil && fs.Type != unix.PROC_SUPER_MAGIC && fs.Type != unix.CGROUP2_SUPER_MAGIC {
@@ -56,36 +69,49 @@ func (k *kernelTriggers) register(file string, trigger *Trigger) (int, error) {
 		_, err = unix.Write(fd, fmt.Appendf(nil, "%s %d %d\x00", trigger.Kind(), trigger.Threshold.Microseconds(), trigger.Window.Microseconds()))
 	}
 	if err == nil {
-		err = k.follow(fd, unix.EPOLLPRI)
+		r, err = k.follow(fd, unix.EPOLLPRI)
 	}
 	if err == nil {
-		return fd, nil
+		return r, nil
 	}
 	_ = unix.Close(fd)
 	if errors.Is(err, unix.EINVAL) {
-		return 0, health.Errorf(health.Unsupported, "the kernel takes windows up to 10s, and without CAP_SYS_RESOURCE only multiples of 2s")
+		return registration{}, health.Errorf(health.Unsupported, "the kernel takes windows up to 10s, and without CAP_SYS_RESOURCE only multiples of 2s")
 	}
-	return 0, fmt.Errorf("the kernel refuses it (%w)", err)
+	return registration{}, fmt.Errorf("the kernel refuses it (%w)", err)
 }
 
 // unregister takes it out of the set first: a child that is being forked may still hold the file.
-func (k *kernelTriggers) unregister(fd int) {
-	_ = unix.EpollCtl(k.epoll, unix.EPOLL_CTL_DEL, fd, nil)
-	_ = unix.Close(fd)
+func (k *kernelTriggers) unregister(r registration) {
+	_ = unix.EpollCtl(k.epoll, unix.EPOLL_CTL_DEL, r.fd, nil)
+	_ = unix.Close(r.fd)
 }
 
 // wait returns the triggers that have fired or broken. It may return early, with none.
-func (k *kernelTriggers) wait(until time.Time) []unix.EpollEvent {
-	count, _ := unix.EpollWait(k.epoll, k.events[:], int(max(time.Until(until)+time.Millisecond, 0).Milliseconds()))
-	return k.events[:max(count, 0)]
-}
-
-// interrupt ends every wait, now and later.
-func (k *kernelTriggers) interrupt() {
-	_, _ = unix.Write(k.wakeUp, binary.NativeEndian.AppendUint64(nil, 1))
+// One system call outlasts many waits: beside each new one, Go's monitor thread wakes some fifty times.
+func (k *kernelTriggers) wait(ctx context.Context, until time.Time) []unix.EpollEvent {
+	if !k.waiting {
+		k.waiting = true
+		go func() {
+			count, _ := unix.EpollWait(k.epoll, k.events[:], -1)
+			k.woken <- max(count, 0)
+		}()
+	}
+	select {
+	case count := <-k.woken:
+		k.waiting = false
+		return k.events[:count]
+	case <-time.After(time.Until(until)):
+	case <-ctx.Done():
+	}
+	return nil
 }
 
 func (k *kernelTriggers) close() {
+	if k.waiting {
+		_, _ = unix.Write(k.wakeUp, binary.NativeEndian.AppendUint64(nil, 1))
+		<-k.woken
+	}
 	_ = unix.Close(k.epoll)
 	_ = unix.Close(k.wakeUp)
 }

@@ -50,7 +50,7 @@ type Monitor struct {
 	// descriptors is how many triggers the kernel may be given.
 	descriptors int
 	watches     map[watchKey]*watch
-	byFD        map[int]*watch
+	armed       map[int32]*watch
 
 	episodes *rate.Limiter
 	sequence uint64
@@ -76,7 +76,7 @@ func Open(h *host.Host, options Options, sink Sink) (*Monitor, error) {
 		host: h, options: options, sink: sink, began: time.Now(), kernel: kernel,
 		descriptors: host.DescriptorShare(4, maxKernelTriggers),
 		watches:     make(map[watchKey]*watch),
-		byFD:        make(map[int]*watch),
+		armed:       make(map[int32]*watch),
 		episodes:    rate.NewLimiter(rate.Every(episodeEvery), episodeBurst),
 		noticed:     make(map[notice]bool),
 	}
@@ -86,11 +86,6 @@ func Open(h *host.Host, options Options, sink Sink) (*Monitor, error) {
 
 // Run passes events to the sink until ctx ends. An episode that goes on then gets no end.
 func (m *Monitor) Run(ctx context.Context) {
-	interrupted := make(chan struct{})
-	context.AfterFunc(ctx, func() {
-		m.kernel.interrupt()
-		close(interrupted)
-	})
 	for nextDiscovery := m.began.Add(discoveryInterval); ctx.Err() == nil; {
 		if now := time.Now(); !now.Before(nextDiscovery) {
 			m.discover()
@@ -104,11 +99,10 @@ func (m *Monitor) Run(ctx context.Context) {
 				next = w.nextSample
 			}
 		}
-		for _, event := range m.kernel.wait(next) {
+		for _, event := range m.kernel.wait(ctx, next) {
 			m.handle(event)
 		}
 	}
-	<-interrupted
 	for _, w := range m.watches {
 		w.disarm()
 	}
@@ -116,7 +110,7 @@ func (m *Monitor) Run(ctx context.Context) {
 }
 
 func (m *Monitor) handle(event unix.EpollEvent) {
-	w := m.byFD[int(event.Fd)]
+	w := m.armed[event.Fd]
 	switch {
 	case w == nil:
 	case event.Events&unix.EPOLLERR != 0 && w.cgroup == "":

@@ -21,7 +21,7 @@ func (w *watch) report(now *survey, isEnd bool) {
 		Time:      last.at,
 		Ended:     isEnd,
 		Trigger:   w.trigger,
-		Computed:  !w.fd.Present(),
+		Computed:  !w.registration.Present(),
 		Cgroup:    w.cgroup,
 		Stalled:   last.stalled - first.stalled,
 		Span:      last.at.Sub(first.at),

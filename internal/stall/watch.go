@@ -25,8 +25,8 @@ type watch struct {
 	// id is the cgroup's, and dir and file say where its pressure is.
 	id        uint64
 	dir, file string
-	// fd is absent while the trigger is computed.
-	fd optional.Value[int]
+	// registration is absent while the trigger is computed.
+	registration optional.Value[registration]
 
 	detector   detector
 	nextSample time.Time
@@ -51,7 +51,7 @@ func (w *watch) sample(fired bool) bool {
 	now := sample{at: time.Now()}
 	// While the kernel watches, a sample is only what its next firing is measured from.
 	step := w.trigger.Window / 4
-	if w.fd.Present() && !w.detector.inEpisode && !fired {
+	if w.registration.Present() && !w.detector.inEpisode && !fired {
 		step = w.trigger.Window
 	}
 	// Watches that are due together share a wake-up.
@@ -162,10 +162,10 @@ func (w *watch) close() {
 // arm gives the trigger to the kernel, if that will take it.
 func (w *watch) arm() {
 	err := health.Errorf(health.Limit, "the kernel is given %d triggers at most: a quarter of the limit on descriptors, up to %d", w.descriptors, maxKernelTriggers)
-	if len(w.byFD) < w.descriptors {
-		var fd int
-		if fd, err = w.kernel.register(w.dir+"/"+w.file, w.trigger); err == nil {
-			w.fd, w.byFD[fd] = optional.Of(fd), w
+	if len(w.armed) < w.descriptors {
+		var r registration
+		if r, err = w.kernel.register(w.dir+"/"+w.file, w.trigger); err == nil {
+			w.registration, w.armed[r.key] = optional.Of(r), w
 		}
 	}
 	if err != nil && !health.IsGone(err) {
@@ -174,9 +174,9 @@ func (w *watch) arm() {
 }
 
 func (w *watch) disarm() {
-	if fd, ok := w.fd.Get(); ok {
-		w.kernel.unregister(fd)
-		delete(w.byFD, fd)
-		w.fd = optional.Value[int]{}
+	if r, ok := w.registration.Get(); ok {
+		w.kernel.unregister(r)
+		delete(w.armed, r.key)
+		w.registration = optional.Value[registration]{}
 	}
 }

@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ type Options struct {
 	Killers []string
 }
 
-// Probe is the attached BPF programs. Only Interrupt, Recent, and the methods
+// Probe is the attached BPF programs. Only Recent, and the methods
 // of what Totals returns may be called beside its other methods.
 type Probe struct {
 	host     *host.Host
@@ -46,7 +47,7 @@ type Probe struct {
 	sink     oom.Sink
 	hooks    *hooks
 	profiles batchMap
-	ring     *ringbuf.Reader
+	ring     *ring
 	record   ringbuf.Record
 
 	totals   *Totals
@@ -73,7 +74,7 @@ func Attach(h *host.Host, options Options, sink oom.Sink) (*Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	ring, err := ringbuf.NewReader(hooks.Events)
+	ring, err := openRing(hooks.Events)
 	if err != nil {
 		hooks.close()
 		return nil, fmt.Errorf("open the ring buffer: %w", err)
@@ -135,9 +136,11 @@ func (p *Probe) Reported(tid int) bool {
 	return p.victims.reportedThread(tid)
 }
 
-// Poll waits for an event, for a few seconds at most, and passes it to the sink.
-func (p *Probe) Poll() error {
-	p.ring.SetDeadline(p.nextTidy)
+// Poll waits for an event, for a few seconds at most or until ctx ends, and passes it to the sink.
+func (p *Probe) Poll(ctx context.Context) error {
+	if err := p.ring.wait(ctx, p.nextTidy); err != nil {
+		return fmt.Errorf("wait for the ring buffer: %w", err)
+	}
 	if err := p.readEvent(); err != nil {
 		return err
 	}
@@ -157,11 +160,6 @@ func (p *Probe) Drain() error {
 	return nil
 }
 
-// Interrupt ends the wait of the current or the next Poll.
-func (p *Probe) Interrupt() {
-	_ = p.ring.Flush()
-}
-
 // Detach stops the programs, and passes their last events and losses to the sink.
 func (p *Probe) Detach() error {
 	p.hooks.detach()
@@ -173,13 +171,13 @@ func (p *Probe) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	_ = p.ring.Close()
+	p.ring.close()
 	p.hooks.close()
 }
 
 func (p *Probe) readEvent() error {
 	err := p.ring.ReadInto(&p.record)
-	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil
 	}
 	if err != nil {

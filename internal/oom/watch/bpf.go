@@ -41,12 +41,11 @@ func openBPF(h *host.Host, options *Options, sink Sink) (*bpfBackend, error) {
 }
 
 func (b *bpfBackend) poll(ctx context.Context) error {
-	defer context.AfterFunc(ctx, b.probe.Interrupt)()
 	if b.follower == nil {
-		return b.probe.Poll()
+		return b.probe.Poll(ctx)
 	}
 	err := errors.Join(b.follower.log.Skip(), b.passUnseen(nil))
-	return errors.Join(err, b.probe.Poll())
+	return errors.Join(err, b.probe.Poll(ctx))
 }
 
 func (b *bpfBackend) finish(ctx context.Context) error {
