@@ -20,9 +20,10 @@ import (
 type kernelTriggers struct {
 	epoll, wakeUp int
 	lastKey       int32
-	// While waiting, events belongs to the goroutine that will send their number on woken.
+	// While waiting, events belongs to poll, which sends their number on woken.
 	waiting bool
 	events  [64]unix.EpollEvent
+	resume  chan struct{}
 	woken   chan int
 }
 
@@ -34,7 +35,7 @@ type registration struct {
 }
 
 func newKernelTriggers() (*kernelTriggers, error) {
-	k := &kernelTriggers{epoll: -1, wakeUp: -1, woken: make(chan int, 1)}
+	k := &kernelTriggers{epoll: -1, wakeUp: -1, resume: make(chan struct{}, 1), woken: make(chan int, 1)}
 	var err error
 	if k.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
 		k.wakeUp, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
@@ -43,9 +44,10 @@ func newKernelTriggers() (*kernelTriggers, error) {
 		_, err = k.follow(k.wakeUp, unix.EPOLLIN)
 	}
 	if err != nil {
-		k.close()
+		k.closeDescriptors()
 		return nil, fmt.Errorf("set up epoll: %w", err)
 	}
+	go k.poll()
 	return k, nil
 }
 
@@ -87,31 +89,47 @@ func (k *kernelTriggers) unregister(r registration) {
 	_ = unix.Close(r.fd)
 }
 
+// poll makes one system call outlast many waits: beside each new one, Go's monitor thread wakes some fifty times.
+func (k *kernelTriggers) poll() {
+	defer close(k.woken)
+	for range k.resume {
+		count, _ := unix.EpollWait(k.epoll, k.events[:], -1)
+		k.woken <- max(count, 0)
+	}
+}
+
 // wait returns the triggers that have fired or broken. It may return early, with none.
-// One system call outlasts many waits: beside each new one, Go's monitor thread wakes some fifty times.
 func (k *kernelTriggers) wait(ctx context.Context, until time.Time) []unix.EpollEvent {
 	if !k.waiting {
 		k.waiting = true
-		go func() {
-			count, _ := unix.EpollWait(k.epoll, k.events[:], -1)
-			k.woken <- max(count, 0)
-		}()
+		k.resume <- struct{}{}
+	}
+	// A monitor that is behind with its samples must not pass over events that are ready.
+	var due <-chan time.Time
+	if len(k.woken) == 0 {
+		due = time.After(time.Until(until))
 	}
 	select {
 	case count := <-k.woken:
 		k.waiting = false
 		return k.events[:count]
-	case <-time.After(time.Until(until)):
+	case <-due:
 	case <-ctx.Done():
 	}
 	return nil
 }
 
 func (k *kernelTriggers) close() {
+	close(k.resume)
 	if k.waiting {
 		_, _ = unix.Write(k.wakeUp, binary.NativeEndian.AppendUint64(nil, 1))
 		<-k.woken
 	}
+	<-k.woken // closed once poll has ended
+	k.closeDescriptors()
+}
+
+func (k *kernelTriggers) closeDescriptors() {
 	_ = unix.Close(k.epoll)
 	_ = unix.Close(k.wakeUp)
 }
