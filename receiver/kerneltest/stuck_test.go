@@ -19,16 +19,32 @@ import (
 	"github.com/kernelwatch/kernelwatch/receiver/internal/harness"
 )
 
-// startJammed returns a hog that holds its memory lock until the thaw, and the line that step has printed.
-func startJammed(t *testing.T, group cgroup, step string) (jammed *hog, line string, thaw func()) {
+// startJammed returns a hog whose memory lock admits nobody until the thaw, and the pid that step has printed.
+// It tries until a reader waits: on 5.10 readers pass a waiting writer that was preempted while it spun.
+func startJammed(t *testing.T, group cgroup, step string) (jammed *hog, printed int, thaw func()) {
+	harness.Await(t, "a jam that holds readers back", func() bool {
+		jammed, printed, thaw = jam(t, group, step)
+		if !answers(t, "/proc/"+jammed.pid()+"/cmdline") {
+			return true
+		}
+		thaw()
+		require.NoError(t, syscall.Kill(printed, syscall.SIGKILL))
+		jammed.stop()
+		return false
+	})
+	return jammed, printed, thaw
+}
+
+func jam(t *testing.T, group cgroup, step string) (jammed *hog, printed int, thaw func()) {
 	jammed = group.start(t, "name=stuck", step, "wait", "jam=/disk/jam", "pause")
-	line = jammed.line(t)
+	printed, err := strconv.Atoi(jammed.line(t))
+	require.NoError(t, err)
 	shell(t, "dd if=/dev/zero of=/disk/jam bs=4k count=1 conv=fsync")
 	jammed.resume(t)
 	thaw = sync.OnceFunc(func() { shell(t, "fsfreeze --unfreeze /disk") })
 	t.Cleanup(thaw)
 	awaitBlocked(t, jammed.Process.Pid, 2)
-	return jammed, line, thaw
+	return jammed, printed, thaw
 }
 
 // awaitBlocked looks several times, since a thread may also wait for a moment. It reads status, which never blocks.
@@ -45,7 +61,7 @@ func awaitBlocked(t *testing.T, pid, count int) {
 	})
 }
 
-// answers asks the kernel, since stable releases differ in what an exec holds back.
+// answers says whether a read ends or waits. Stable releases differ in what an exec holds back.
 func answers(t *testing.T, path string) (ended bool) {
 	reader := exec.CommandContext(t.Context(), "cat", path)
 	require.NoError(t, reader.Start())
@@ -84,9 +100,8 @@ func testStuckProcess(t *testing.T, group cgroup) {
 
 // A child that shares jammed memory stops in its exec, with the lock that several of its files in /proc need.
 func testStuckExec(t *testing.T, group cgroup) {
-	_, child, thaw := startJammed(t, group.limit(t, 24), "spawn")
-	pid, err := strconv.Atoi(child)
-	require.NoError(t, err)
+	_, pid, thaw := startJammed(t, group.limit(t, 24), "spawn")
+	child := strconv.Itoa(pid)
 	require.NoError(t, syscall.Kill(pid, syscall.SIGUSR1))
 	awaitBlocked(t, pid, 1)
 	other := group.start(t, "name=other", "touch=8", "ready", "pause").ready(t)
