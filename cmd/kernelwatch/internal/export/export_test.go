@@ -124,6 +124,12 @@ func TestLogsComeWithTheirLine(t *testing.T) {
 	assert.Equal(t, []int{2, 2, 6}, read(metrics+logs("a", "b")+"\n"+indented(logs("c"))).lines)
 }
 
+func TestProblemDoesNotPointBeforeWhatWasRead(t *testing.T) {
+	for _, rest := range []string{"", `],"resourceMetrics":7}`, `,{"scopeLogs":[`} {
+		assert.Equal(t, []int{3, 3}, read("{\n\"resourceLogs\":[\n{}"+rest).lines, rest)
+	}
+}
+
 func TestEveryCutOfTheLastLineIsAWarning(t *testing.T) {
 	for _, last := range []string{metrics, logs("ä\n"), indented(logs("b"))} {
 		for length := 1; length < len(strings.TrimSpace(last)); length++ {
@@ -237,6 +243,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(metrics + logs("a"))
 	f.Add(indented(logs("a"))[:60])
 	f.Add(gzipped(metrics))
+	f.Add("{\n \"resourceLogs\": [{}")
 	f.Fuzz(func(t *testing.T, before string) {
 		read(before)
 		// Behind a newline, no signature says that the input is not text.

@@ -30,6 +30,8 @@ type parser struct {
 	budget  io.LimitedReader
 	decoder *json.Decoder
 	sink    Sink
+	// reached is the line of the batch's start, or of the last logs in it that the sink has heard of.
+	reached int
 }
 
 func newParser(part *splitter, sink Sink) *parser {
@@ -46,14 +48,14 @@ func (p *parser) parse() (line int, err error) {
 		if errors.Is(err, io.EOF) && p.budget.N > 0 {
 			return 0, nil
 		}
-		start := p.line()
+		p.reached = p.line()
 		if opening == json.Delim('{') {
 			err = p.batch()
 		} else if err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errNoBatch
 		}
 		if err != nil {
-			return p.explain(err, start)
+			return p.explain(err)
 		}
 	}
 }
@@ -112,15 +114,15 @@ func (p *parser) logs() error {
 	if err := p.decoder.Decode(&resource); err != nil {
 		return err
 	}
-	line := p.line() - newlines(resource)
+	p.reached = p.line() - newlines(resource)
 	logs, err := new(plog.JSONUnmarshaler).UnmarshalLogs(slices.Concat([]byte(`{"`+logsKey+`":[`), resource, []byte("]}")))
 	if err != nil {
 		// pdata goes on to quote a hundred bytes around the place.
 		cause, _, _ := strings.Cut(err.Error(), ", error found in")
-		p.sink.Problem(line, fmt.Errorf("these logs are not valid OTLP: %s", cause))
+		p.sink.Problem(p.reached, fmt.Errorf("these logs are not valid OTLP: %s", cause))
 		return nil
 	}
-	p.sink.Logs(line, logs)
+	p.sink.Logs(p.reached, logs)
 	return nil
 }
 
@@ -142,16 +144,16 @@ func (p *parser) line() int {
 	return p.part.line - int(ahead)
 }
 
-// explain finds the line of an error in the batch that begins at start.
-func (p *parser) explain(err error, start int) (int, error) {
+// explain finds the line of an error in the current batch.
+func (p *parser) explain(err error) (int, error) {
 	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
 	switch {
 	case p.budget.N == 0:
 		return p.line(), errTooLarge
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return start, errEnded
+		return p.reached, errEnded
 	case !isSyntax:
-		return start, err
+		return p.reached, err
 	}
 	// The decoder stays at the start of a bad value, and its offsets leave out
 	// what Token has read. Parsing that value again gives the place.
