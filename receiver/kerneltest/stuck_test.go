@@ -20,7 +20,7 @@ import (
 )
 
 // startJammed returns a hog whose memory lock admits nobody until the thaw, and the pid that step has printed.
-// It tries until a reader waits: on 5.10 readers pass a waiting writer that was preempted while it spun.
+// It tries until a reader waits: on 5.10 readers now and then pass a waiting writer.
 func startJammed(t *testing.T, group cgroup, step string) (jammed *hog, printed int, thaw func()) {
 	harness.Await(t, "a jam that holds readers back", func() bool {
 		jammed, printed, thaw = jam(t, group, step)
