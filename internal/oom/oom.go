@@ -79,17 +79,6 @@ func (k *Kill) Processes() int {
 	return max(k.KernelCount, 1)
 }
 
-// Span is a run of the kernel's kills, by their numbers: the first of a boot is 0, and To is
-// not included. The kernel's counter rises by one for each victim that its log names.
-type Span struct {
-	From, To uint64
-}
-
-// Has reports whether the kill with that number is in the span.
-func (s Span) Has(number uint64) bool {
-	return s.From <= number && number < s.To
-}
-
 // NodePIDs are the ids of a victim and its trigger in a node's own pid namespace, or 0.
 type NodePIDs struct {
 	PID, TID, TriggerPID int

@@ -39,7 +39,7 @@ type Log struct {
 // Open opens the log, and returns the kills in it from the sequence number
 // from on, except those in passed. With no number, the log's past is passed over.
 // Records that the kernel overwrites unread are counted as dropped.
-func Open(h *host.Host, from optional.Value[uint64], passed []oom.Span, reporter health.Reporter) (*Log, []oom.Kill, error) {
+func Open(h *host.Host, from optional.Value[uint64], passed []kernellog.Span, reporter health.Reporter) (*Log, []oom.Kill, error) {
 	reader, err := kernellog.Open(h.Path("dev/kmsg"))
 	if err != nil {
 		return nil, nil, err
@@ -56,7 +56,7 @@ func Open(h *host.Host, from optional.Value[uint64], passed []oom.Span, reporter
 	return l, past, nil
 }
 
-func (l *Log) readPast(h *host.Host, from optional.Value[uint64], passed []oom.Span) (past []oom.Kill, err error) {
+func (l *Log) readPast(h *host.Host, from optional.Value[uint64], passed []kernellog.Span) (past []oom.Kill, err error) {
 	first, wanted := from.Get()
 	l.next = first
 	read := func() error {
@@ -87,7 +87,7 @@ func (l *Log) readPast(h *host.Host, from optional.Value[uint64], passed []oom.S
 	l.caughtUp = host.BootClock.Now()
 	for _, kill := range l.parser.take() {
 		number := count - (l.parser.lines - kill.index)
-		isPassed := slices.ContainsFunc(passed, func(span oom.Span) bool { return span.Has(number) })
+		isPassed := slices.ContainsFunc(passed, func(span kernellog.Span) bool { return span.Has(number) })
 		if wanted && kill.sequence >= first && !isPassed {
 			past = append(past, kill.Kill)
 		}

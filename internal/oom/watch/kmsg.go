@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/kernelwatch/kernelwatch/internal/host"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/oom"
 	"github.com/kernelwatch/kernelwatch/internal/oom/kmsg"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
@@ -24,7 +25,7 @@ type kmsgBackend struct {
 
 func openKmsg(h *host.Host, options *Options) (*kmsgBackend, error) {
 	var from optional.Value[uint64]
-	stored := options.Stored.OrZero().inBoot(h.BootID)
+	stored := options.Stored.OrZero().InBoot(h.BootID)
 	if options.Stored.Present() {
 		from = optional.Of(stored.NextSequence)
 	}
@@ -65,6 +66,6 @@ func (b *kmsgBackend) pass(kills []oom.Kill) {
 	}
 	if position := optional.Of(b.log.Position()); b.options.Reached != nil && position != b.reached {
 		b.reached = position
-		b.options.Reached(Position{BootID: b.bootID, NextSequence: b.log.Position()})
+		b.options.Reached(kernellog.Position{BootID: b.bootID, NextSequence: b.log.Position()})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"context"
 
 	"github.com/kernelwatch/kernelwatch/internal/host"
-	"github.com/kernelwatch/kernelwatch/internal/oom"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
 )
 
@@ -16,18 +16,18 @@ import (
 type spanBackend struct {
 	backend
 	host    *host.Host
-	reached func(Position)
-	stored  Position
-	span    oom.Span
+	reached func(kernellog.Position)
+	stored  kernellog.Position
+	span    kernellog.Span
 }
 
 // withSpan comes right after the backend has been opened.
-func withSpan(opened backend, h *host.Host, stored optional.Value[Position], reached func(Position)) (*spanBackend, error) {
+func withSpan(opened backend, h *host.Host, stored optional.Value[kernellog.Position], reached func(kernellog.Position)) (*spanBackend, error) {
 	count, err := h.ReadOOMKills()
 	if err != nil {
 		return nil, err
 	}
-	b := &spanBackend{backend: opened, host: h, reached: reached, stored: stored.OrZero().inBoot(h.BootID)}
+	b := &spanBackend{backend: opened, host: h, reached: reached, stored: stored.OrZero().InBoot(h.BootID)}
 	if stored.Present() { // a first start passes over all that came before it
 		b.span.From = count
 	}
@@ -65,5 +65,5 @@ func (b *spanBackend) finish(ctx context.Context) error {
 
 func (b *spanBackend) reach(count uint64) {
 	b.span.To = count
-	b.reached(b.stored.with(b.span))
+	b.reached(b.stored.With(b.span))
 }

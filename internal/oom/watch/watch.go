@@ -12,6 +12,7 @@ import (
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/node"
 	"github.com/kernelwatch/kernelwatch/internal/oom"
 	"github.com/kernelwatch/kernelwatch/internal/oom/probe"
@@ -34,8 +35,8 @@ type Options struct {
 	Recover bool
 	// Reached says that every kill before a position has been passed to Killed. It is nil
 	// if no position is kept.
-	Reached func(Position)
-	Stored  optional.Value[Position]
+	Reached func(kernellog.Position)
+	Stored  optional.Value[kernellog.Position]
 }
 
 // useNodePIDs comes after the backends, which match the probe's kills with the log's by their global ids.
@@ -113,7 +114,7 @@ var missingWith = map[oom.Backend]string{
 func (w *Watcher) open(name oom.Backend, h *host.Host, options Options) (limitation, err error) {
 	reached, stored := options.Reached, options.Stored
 	if !options.Recover {
-		options.Reached, options.Stored = nil, optional.Value[Position]{}
+		options.Reached, options.Stored = nil, optional.Value[kernellog.Position]{}
 	}
 	recovers := false
 	switch name {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
-	"github.com/kernelwatch/kernelwatch/internal/oom/watch"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
 	"github.com/kernelwatch/kernelwatch/receiver/internal/source"
 )
@@ -25,7 +25,7 @@ func keepPosition(env *source.Env) (from optional.Value[uint64], reached func(ne
 		return from, nil
 	}
 	return from, func(next uint64) {
-		data := watch.Position{BootID: env.Host.BootID, NextSequence: next}.Marshal()
+		data := kernellog.Position{BootID: env.Host.BootID, NextSequence: next}.Marshal()
 		// The queue of records tells of a failing directory.
 		env.Events.WhenSafe(positionKey, func(context.Context) error { return env.State.Set(positionKey, data) })
 	}
@@ -43,9 +43,9 @@ func loadPosition(env *source.Env) (from optional.Value[uint64], err error) {
 		}
 		return from, nil
 	}
-	position, err := watch.ParsePosition(data)
+	position, err := kernellog.ParsePosition(data)
 	switch {
-	case errors.Is(err, watch.ErrNewerPosition):
+	case errors.Is(err, kernellog.ErrNewerPosition):
 		return from, health.Errorf(health.Unsupported, "%w", err)
 	case err != nil:
 		env.State.SetAside(positionKey, err)

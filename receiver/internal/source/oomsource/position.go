@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
-	"github.com/kernelwatch/kernelwatch/internal/oom/watch"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
 	"github.com/kernelwatch/kernelwatch/receiver/internal/source"
 )
@@ -29,7 +29,7 @@ type positionStore struct {
 	// client is that of oom.storage. Without it, the position is in the state directory.
 	client storage.Client
 	// stored is what was found at start.
-	stored optional.Value[watch.Position]
+	stored optional.Value[kernellog.Position]
 	// usable is false if what is stored must be left as it is.
 	usable bool
 }
@@ -69,16 +69,16 @@ func (s *positionStore) load(ctx context.Context) (err error) {
 	} else if data, err = dir.Get(positionKey); data == nil && dir.Check() != nil {
 		// This may not be the first start: an earlier one could not have stored a position.
 		// One without a boot id recovers every kill of this boot.
-		s.stored = optional.Of(watch.Position{})
+		s.stored = optional.Of(kernellog.Position{})
 	}
 	if err != nil || data == nil {
 		return err
 	}
-	position, err := watch.ParsePosition(data)
-	if errors.Is(err, watch.ErrNewerPosition) {
+	position, err := kernellog.ParsePosition(data)
+	if errors.Is(err, kernellog.ErrNewerPosition) {
 		return health.Errorf(health.Unsupported, "%w", err)
 	}
-	s.stored = optional.Of(watch.Position{}) // after damage, to repeat a kill is better than to lose one
+	s.stored = optional.Of(kernellog.Position{}) // after damage, to repeat a kill is better than to lose one
 	switch {
 	case err == nil:
 		s.stored = optional.Of(position)
@@ -93,11 +93,11 @@ func (s *positionStore) load(ctx context.Context) (err error) {
 }
 
 // reached has a position stored once the records so far are safe.
-func (s *positionStore) reached(position watch.Position) {
+func (s *positionStore) reached(position kernellog.Position) {
 	s.env.Events.WhenSafe(positionKey, func(ctx context.Context) error { return s.save(ctx, position) })
 }
 
-func (s *positionStore) save(ctx context.Context, position watch.Position) error {
+func (s *positionStore) save(ctx context.Context, position kernellog.Position) error {
 	if s.client == nil {
 		return s.env.State.Set(positionKey, position.Marshal()) // the queue of records tells of a failing directory
 	}

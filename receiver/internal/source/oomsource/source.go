@@ -156,6 +156,7 @@ func (s *oomSource) Run(ctx context.Context) {
 	}
 	if s.warnings != nil {
 		options.OnSample, options.OnEnd = s.sampled, s.warnings.ended
+		options.IsAtRisk = func(path string) bool { return s.warnings.warner.Risk(path) > 0 }
 	}
 	if s.evictions != nil {
 		sampling.Go(func() { s.evictions.Run(ctx) })

@@ -1,4 +1,4 @@
-package watch
+package kernellog
 
 import (
 	"slices"
@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-
-	"github.com/kernelwatch/kernelwatch/internal/oom"
 )
 
 // Every later release must go on reading this.
@@ -33,7 +31,7 @@ func TestDamagedAndNewerAreToldApart(t *testing.T) {
 func TestPositionsSurviveStoring(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := Position{BootID: rapid.StringN(1, -1, -1).Draw(t, "boot"), NextSequence: rapid.Uint64().Draw(t, "sequence")}
-		want.Passed = append(want.Passed, rapid.SliceOf(rapid.Make[oom.Span]()).Draw(t, "passed")...)
+		want.Passed = append(want.Passed, rapid.SliceOf(rapid.Make[Span]()).Draw(t, "passed")...)
 		got, err := ParsePosition(want.Marshal())
 		require.NoError(t, err)
 		require.Equal(t, want, got)
@@ -49,11 +47,11 @@ func TestSpansAreBoundedAndForgetNoKill(t *testing.T) {
 			passed = append(passed, make([]bool, rapid.IntRange(0, 2).Draw(t, "missed"))...)
 			from := len(passed)
 			passed = append(passed, slices.Repeat([]bool{true}, rapid.IntRange(0, 2).Draw(t, "seen"))...)
-			position = position.with(oom.Span{From: uint64(from), To: uint64(len(passed))})
+			position = position.With(Span{From: uint64(from), To: uint64(len(passed))})
 		}
 		require.LessOrEqual(t, len(position.Passed), maxSpans)
 		for number, wasPassed := range passed {
-			noted := slices.ContainsFunc(position.Passed, func(span oom.Span) bool { return span.Has(uint64(number)) })
+			noted := slices.ContainsFunc(position.Passed, func(span Span) bool { return span.Has(uint64(number)) })
 			if wasPassed || runs <= maxSpans {
 				require.Equal(t, wasPassed, noted, number)
 			}

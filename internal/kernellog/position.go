@@ -1,12 +1,10 @@
-package watch
+package kernellog
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/kernelwatch/kernelwatch/internal/oom"
 )
 
 // positionVersion is the version of the stored form of a Position.
@@ -15,27 +13,38 @@ const positionVersion = 1
 // ErrNewerPosition is the error of a position that a later release stored.
 var ErrNewerPosition = errors.New("a later release of kernelwatch stored it")
 
-// Position is a place in the kernel log before which every kill has been passed on.
+// Position is a place in the kernel log before which every kill, or every Xid, has been passed on.
 type Position struct {
 	BootID       string
 	NextSequence uint64
 	// Passed are the later kills that runs without recovery have passed on, oldest first.
-	Passed []oom.Span
+	Passed []Span
+}
+
+// Span is a run of the kernel's kills, by their numbers: the first of a boot is 0, and To is
+// not included. The kernel's counter rises by one for each victim that its log names.
+type Span struct {
+	From, To uint64
+}
+
+// Has reports whether the kill with that number is in the span.
+func (s Span) Has(number uint64) bool {
+	return s.From <= number && number < s.To
 }
 
 // maxSpans keeps the stored form within one sector.
 const maxSpans = 16
 
-// inBoot returns p, or the start of the log if the collector has been down for all of this boot.
-func (p Position) inBoot(bootID string) Position {
+// InBoot returns p, or the start of the log if the collector has been down for all of this boot.
+func (p Position) InBoot(bootID string) Position {
 	if p.BootID != bootID {
 		return Position{BootID: bootID}
 	}
 	return p
 }
 
-// with adds the latest span. Past maxSpans, the kills between the two oldest are given up.
-func (p Position) with(span oom.Span) Position {
+// With adds the latest span. Past maxSpans, the kills between the two oldest are given up.
+func (p Position) With(span Span) Position {
 	spans := slices.Clone(p.Passed)
 	if last := len(spans) - 1; last >= 0 && span.From <= spans[last].To {
 		spans[last].To = max(spans[last].To, span.To)
@@ -90,7 +99,7 @@ func ParsePosition(data []byte) (Position, error) {
 	}
 	position := Position{BootID: stored.BootID, NextSequence: *stored.NextSequence}
 	for _, span := range stored.Passed {
-		position.Passed = append(position.Passed, oom.Span{From: span[0], To: span[1]})
+		position.Passed = append(position.Passed, Span{From: span[0], To: span[1]})
 	}
 	return position, nil
 }
