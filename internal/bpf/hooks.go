@@ -17,12 +17,31 @@ import (
 // Hooks are a group of programs that are attached to tracepoints, and their maps.
 type Hooks struct {
 	*ebpf.Collection
-	links []link.Link
+	tracepoints []tracepoint
+	links       []link.Link
 }
 
-// Attach loads only the named programs of spec, which it changes, and attaches them in
-// that order. The maps in shared replace those of the same names. Its errors are explained.
+type tracepoint struct {
+	name    string
+	program *ebpf.Program
+}
+
+// Attach loads programs and attaches them.
 func Attach(spec *ebpf.CollectionSpec, shared map[string]*ebpf.Map, programs ...string) (*Hooks, error) {
+	h, err := Load(spec, shared, programs...)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.Attach(); err != nil {
+		h.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Load loads only the named programs of spec, which it changes. The maps
+// in shared replace those of the same names. Its errors are explained.
+func Load(spec *ebpf.CollectionSpec, shared map[string]*ebpf.Map, programs ...string) (*Hooks, error) {
 	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool { return !slices.Contains(programs, name) })
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
@@ -41,15 +60,21 @@ func Attach(spec *ebpf.CollectionSpec, shared map[string]*ebpf.Map, programs ...
 		return nil, Explain(err)
 	}
 	for _, name := range programs {
-		tracepoint := spec.Programs[name].AttachTo
-		attached, err := attach(h.Programs[name], tracepoint)
+		h.tracepoints = append(h.tracepoints, tracepoint{spec.Programs[name].AttachTo, h.Programs[name]})
+	}
+	return h, nil
+}
+
+// Attach attaches the programs in the order in which Load was given them. Its errors are explained.
+func (h *Hooks) Attach() error {
+	for _, t := range h.tracepoints {
+		attached, err := attach(t.program, t.name)
 		if err != nil {
-			h.Close()
-			return nil, Explain(fmt.Errorf("attach to %s: %w", tracepoint, err))
+			return Explain(fmt.Errorf("attach to %s: %w", t.name, err))
 		}
 		h.links = append(h.links, attached)
 	}
-	return h, nil
+	return nil
 }
 
 // attach takes the names that a raw tracepoint has had, separated by commas.

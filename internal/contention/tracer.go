@@ -11,13 +11,14 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/bpf"
 )
 
-// Tracer is the attached hooks.
+// Tracer is the hooks for one trace.
 type Tracer struct {
 	hooks *bpf.Hooks
 }
 
-// Start attaches the hooks of the scheduler, of the block layer, or both. Stop must follow soon.
-func Start(cpus, disks bool) (*Tracer, error) {
+// Load loads the hooks of the scheduler, of the block layer, or both. That takes
+// long on a starved host, since it parses the kernel's types. Stop must follow.
+func Load(cpus, disks bool) (*Tracer, error) {
 	spec, err := loadContention()
 	if err != nil {
 		return nil, err
@@ -39,11 +40,16 @@ func Start(cpus, disks bool) (*Tracer, error) {
 	} else {
 		spec.Maps[contentionMapWriters].MaxEntries, spec.Maps[contentionMapTransfers].MaxEntries = 1, 1
 	}
-	hooks, err := bpf.Attach(spec, nil, programs...)
+	hooks, err := bpf.Load(spec, nil, programs...)
 	if err != nil {
 		return nil, err
 	}
 	return &Tracer{hooks}, nil
+}
+
+// Start attaches the hooks, which should then be stopped soon.
+func (t *Tracer) Start() error {
+	return t.hooks.Attach()
 }
 
 // Stop unloads the hooks, and returns what they have seen.
@@ -51,33 +57,16 @@ func (t *Tracer) Stop() (Trace, error) {
 	t.hooks.Detach()
 	defer t.hooks.Close()
 	trace := Trace{Lost: int(t.hooks.Counter(contentionVarLost))}
-	waitsErr := each(t.hooks.Maps[contentionMapWaits], func(key *contentionWaitKey, nanos *uint64) {
+	waitsErr := bpf.Each(t.hooks.Maps[contentionMapWaits], func(key *contentionWaitKey, nanos *uint64) {
 		// A task waits for an idle CPU while that wakes up, or while a quota holds the task back.
 		if key.Runner.Idle == 0 {
 			trace.Waits = append(trace.Waits, Wait{key.WaiterCgroup, ownerOf(&key.Runner), time.Duration(*nanos)})
 		}
 	})
-	transfersErr := each(t.hooks.Maps[contentionMapTransfers], func(key *contentionTransferKey, counts *contentionTransferCounts) {
+	transfersErr := bpf.Each(t.hooks.Maps[contentionMapTransfers], func(key *contentionTransferKey, counts *contentionTransferCounts) {
 		trace.Transfers = append(trace.Transfers, Transfer{ownerOf(&key.Owner), bpf.Name(key.Disk[:]), counts.Bytes, counts.Operations})
 	})
 	return trace, errors.Join(waitsErr, transfersErr)
-}
-
-// each reads in batches, since the CPUs are short when this runs.
-func each[K, V any](table *ebpf.Map, visit func(*K, *V)) error {
-	const batchSize = 512
-	keys, values := make([]K, batchSize), make([]V, batchSize)
-	for cursor := new(ebpf.MapBatchCursor); ; {
-		read, err := table.BatchLookup(cursor, keys, values, nil)
-		for i := range read {
-			visit(&keys[i], &values[i])
-		}
-		if errors.Is(err, ebpf.ErrKeyNotExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
 }
 
 func ownerOf(owner *contentionOwner) Owner {

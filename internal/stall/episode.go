@@ -161,9 +161,9 @@ func (d *defaults) report(now time.Time) {
 	d.reportCrowds(stalled, now)
 }
 
-// isInFirstTrace reports whether its culprits are a few seconds away. On a starved host, attaching the hooks takes long.
+// isInFirstTrace reports whether its culprits are a few seconds away. On a starved host, loading the hooks takes long.
 func (d *defaults) isInFirstTrace(f *follower) bool {
-	return f.tries == 0 && d.inspector.before != nil && d.inspector.traced[f.resource]
+	return f.tries == 0 && (d.inspector.isLoading(f.resource) || d.inspector.before != nil && d.inspector.traced[f.resource])
 }
 
 // isToldElsewhere reports whether the host only repeats a workload, or a stall on I/O only one on memory.

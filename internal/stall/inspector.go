@@ -3,14 +3,12 @@
 package stall
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/kernelwatch/kernelwatch/internal/contention"
-	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/history"
 	"github.com/kernelwatch/kernelwatch/internal/host"
 	"github.com/kernelwatch/kernelwatch/internal/node"
@@ -29,8 +27,11 @@ const (
 type inspector struct {
 	*Monitor
 	traces *rate.Limiter
+	load   func(cpus, disks bool) (*contention.Tracer, error)
 	// refused says that BPF will never work.
 	refused bool
+	// loading is nil unless hooks are being loaded, or wait for their observation.
+	loading *loading
 
 	// before is nil between observations, and tracer also in one without hooks.
 	before *reading
@@ -48,11 +49,13 @@ type reading struct {
 }
 
 // begin starts an observation of the counted and the traced resources, unless there are none that may be observed now.
+// One with hooks starts at a later call, once those are loaded.
 func (n *inspector) begin(counted, traced psi.Selection, isNew bool) {
-	if traced != (psi.Selection{}) && (!isNew && n.traces.Tokens() < traceBurst/2+1 || !n.traces.Allow()) {
-		traced = psi.Selection{}
-	}
+	traced = n.attach(traced, isNew)
 	var resources []psi.Resource
+	for _, resource := range defaultResources {
+		counted[resource] = counted[resource] && !n.isLoading(resource)
+	}
 	for _, resource := range defaultResources {
 		if counted[resource] || traced[resource] || resource == psi.Memory && (counted[psi.IO] || traced[psi.IO]) {
 			resources = append(resources, resource)
@@ -64,22 +67,9 @@ func (n *inspector) begin(counted, traced psi.Selection, isNew bool) {
 	span := countedSpan
 	if n.traced = traced; traced != (psi.Selection{}) {
 		span = tracedSpan
-		n.attach()
 	}
 	n.before = n.read(resources)
 	n.until = time.Now().Add(span)
-}
-
-func (n *inspector) attach() {
-	if n.refused {
-		return
-	}
-	var err error
-	if n.tracer, err = contention.Start(n.traced[psi.CPU], n.traced[psi.IO]); err != nil {
-		reason := health.ReasonOf(err)
-		n.refused = reason == health.Denied || reason == health.Unsupported
-		n.notice(notice{reason: reason}, fmt.Errorf("culprits of stalls come from counters alone, and may be missing: %w", err))
-	}
 }
 
 func (n *inspector) read(resources []psi.Resource) *reading {

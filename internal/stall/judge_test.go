@@ -100,6 +100,14 @@ func TestCausesOfMemoryStall(t *testing.T) {
 		v.Max, v.LimitHits, s.Max, s.LimitHits = count(100), count(8), count(100), count(9)
 	}), "the parent's count includes the child's")
 	assert.Equal(t, "reclaim /s/b.service::90", causeWith(func(_, s *history.Counters) { s.Max, s.LimitHits = count(1000), count(9) }), "the parent is far from its limit")
+
+	withoutHits := func(usage, hostScans uint64) string {
+		victim.Max, victim.Usage = count(100), count(usage)
+		return summary(observe(psi.Memory, victim, history.Counters{Scans: count(hostScans)}).judge(psi.Memory, victim.Path))
+	}
+	assert.Equal(t, "memory_limit /s/a.service", withoutHits(99, 0), "its reclaim began before the observation")
+	assert.Equal(t, "reclaim", withoutHits(50, 0))
+	assert.Equal(t, "reclaim", withoutHits(99, 5))
 }
 
 func TestHostStallIsJudgedByWhoStalls(t *testing.T) {

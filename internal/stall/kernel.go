@@ -98,8 +98,8 @@ func (k *kernelTriggers) poll() {
 	}
 }
 
-// wait returns the triggers that have fired or broken. It may return early, with none.
-func (k *kernelTriggers) wait(ctx context.Context, until time.Time) []unix.EpollEvent {
+// wait returns the triggers that have fired or broken. It may return early with none, as it does when done is closed.
+func (k *kernelTriggers) wait(ctx context.Context, until time.Time, done <-chan struct{}) []unix.EpollEvent {
 	if !k.waiting {
 		k.waiting = true
 		k.resume <- struct{}{}
@@ -114,6 +114,7 @@ func (k *kernelTriggers) wait(ctx context.Context, until time.Time) []unix.Epoll
 		k.waiting = false
 		return k.events[:count]
 	case <-due:
+	case <-done:
 	case <-ctx.Done():
 	}
 	return nil

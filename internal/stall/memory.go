@@ -31,6 +31,15 @@ func (o *observation) judgeMemory(victim string) *verdict {
 	high := counters.limitReached(victim, func(c *history.Counters) (_, _ cgroup.Count) { return c.High, c.HighEvents })
 	maximum := counters.limitReached(victim, func(c *history.Counters) (_, _ cgroup.Count) { return c.Max, c.LimitHits })
 	hostScans := counters.of("").Scans
+	// The kernel counts a hit of the limit when reclaim begins, and with slow swap that can be before the observation.
+	if maximum == nil && hostScans == optional.Of[uint64](0) {
+		maximum = counters.limitReached(victim, func(c *history.Counters) (_, events cgroup.Count) {
+			if c.Scans.OrZero() > 0 && c.Usage.OrZero() >= c.Max.OrZero()/10*9 && c.Max.Present() {
+				events = c.Scans
+			}
+			return c.Max, events
+		})
+	}
 	switch {
 	case high != nil:
 		v.Cause, v.Limit.Cgroup, v.LimitSize = MemoryHigh, high.Path, float64(high.High.OrZero())

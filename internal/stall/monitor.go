@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kernelwatch/kernelwatch/internal/contention"
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/history"
 	"github.com/kernelwatch/kernelwatch/internal/host"
@@ -107,7 +108,7 @@ func Open(past *history.History, options Options) (*Monitor, error) {
 		reason:      health.None,
 		node:        newLiveNode(past, options.Identities),
 	}
-	m.inspector = inspector{Monitor: m, traces: rate.NewLimiter(rate.Every(traceEvery), traceBurst), refused: options.NoBPF}
+	m.inspector = inspector{Monitor: m, traces: rate.NewLimiter(rate.Every(traceEvery), traceBurst), load: contention.Load, refused: options.NoBPF}
 	if options.Defaults {
 		m.defaults = newDefaults(m)
 	}
@@ -148,11 +149,12 @@ func (m *Monitor) Run(ctx context.Context) {
 		if m.observe(ctx); m.inspector.before != nil && m.inspector.until.Before(next) {
 			next = m.inspector.until
 		}
-		for _, event := range m.kernel.wait(ctx, next) {
+		for _, event := range m.kernel.wait(ctx, next, m.inspector.loaded()) {
 			m.handle(event)
 		}
 	}
 	m.inspector.stop()
+	m.inspector.unload()
 	for _, w := range m.watches {
 		w.sendStart()
 		w.disarm()
@@ -203,7 +205,7 @@ func (m *Monitor) observe(ctx context.Context) {
 		isNew = m.defaults.wanted(time.Now(), &counted, &traced)
 	}
 	for _, w := range m.watches {
-		if w.awaitsTrace() {
+		if !m.inspector.isLoading(w.trigger.Resource) && w.awaitsTrace() {
 			traced[w.trigger.Resource], isNew = true, true
 		}
 	}

@@ -26,7 +26,7 @@ const (
 
 // TestStallIncidents has a busy bystander beside each victim: on the other CPU, on another disk, or under the same memory limit.
 func TestStallIncidents(t *testing.T) {
-	vmtest.Run(t, stallGuest(), func(t *testing.T, _ vmtest.Machine) {
+	vmtest.Run(t, stallGuest(), func(t *testing.T, machine vmtest.Machine) {
 		s := startStallSite(t)
 		shell(t, `for disk in `+floodedDisk+` `+sized("", bufferedDisk+" "+indexDisk)+`; do
 				mkdir /$disk
@@ -37,7 +37,7 @@ func TestStallIncidents(t *testing.T) {
 		t.Run("io", s.testIO)
 		t.Run("cpu", s.testCPU)
 		if !testing.Short() {
-			t.Run("memory", s.testMemory)
+			t.Run("memory", func(t *testing.T) { s.testMemory(t, machine) })
 		}
 		assert.Contains(t, s.withoutBPF.Output(), "culprits of stalls come from counters alone")
 	})
@@ -224,7 +224,7 @@ func (s stallSite) testHundredVictims(t *testing.T) {
 	assert.LessOrEqual(t, len(starts), 12)
 }
 
-func (s stallSite) testMemory(t *testing.T) {
+func (s stallSite) testMemory(t *testing.T, machine vmtest.Machine) {
 	shell(t, `mkswap /dev/`+swapDisk+`; busybox swapon /dev/`+swapDisk+`; cd /`+indexDisk+`
 		for index in max:20 high:20 oomd:4 host:96; do dd if=/dev/zero of=${index%:*} oflag=direct bs=4M count=$((${index#*:} / 4)); done`)
 	together(t, map[string]func(*testing.T){
@@ -232,7 +232,7 @@ func (s stallSite) testMemory(t *testing.T) {
 		"shared_max":  func(t *testing.T) { s.testSharedMemoryLimit(t, "max", "MemoryMax", "memory_limit") },
 		"shared_high": func(t *testing.T) { s.testSharedMemoryLimit(t, "high", "MemoryHigh", "memory_high") },
 	})
-	t.Run("host", s.testHostMemory)
+	t.Run("host", func(t *testing.T) { s.testHostMemory(t, machine) })
 }
 
 // testLivelock has Redis go through more data than its limit holds, until it is stopped.
@@ -275,8 +275,12 @@ func (s stallSite) testSharedMemoryLimit(t *testing.T, name, setting, cause stri
 	s.assertStall(t, stallTruth{victim: name + "-victim.service", cause: cause, limit: name + ".slice", culprit: name + "-cache.service", process: "python3"})
 }
 
-func (s stallSite) testHostMemory(t *testing.T) {
-	const headroomMiB = 32
+func (s stallSite) testHostMemory(t *testing.T, machine vmtest.Machine) {
+	headroomMiB := 32
+	// This kernel finds some 70 MiB more than it has called available, and the index would fit.
+	if machine == vmtest.Linux73 {
+		headroomMiB = -16
+	}
 	shell(t, "busybox swapoff /dev/"+swapDisk)
 	// A search needs few pages once the kernel has stopped reading ahead for it, and those would fit.
 	startNeighbours(t, "host", "", "scan", 64)
