@@ -1206,8 +1206,8 @@ metrics:
     gauge: {value_type: double}
   cgroup.network.udp.dropped:
     enabled: true
-    description: Datagrams dropped by sockets, sampled.
-    extended_documentation: Below a workload only with `sockets.detail` set to `all`. It misses what a socket drops between its last reading and its close.
+    description: Datagrams dropped by sockets.
+    extended_documentation: Below a workload only with `sockets.detail` set to `all`. What a socket drops between its last reading and its close needs BPF.
     stability: development
     unit: "{datagram}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}
@@ -2289,8 +2289,8 @@ metrics:
     gauge: {value_type: double}
   system.network.udp.dropped:
     enabled: true
-    description: Datagrams dropped by sockets, sampled.
-    extended_documentation: In every network namespace. It misses what a socket drops between its last reading and its close.
+    description: Datagrams dropped by sockets.
+    extended_documentation: In every network namespace. What a socket drops between its last reading and its close needs BPF.
     stability: development
     unit: "{datagram}"
     sum: {value_type: int, monotonic: true, aggregation_temporality: cumulative}

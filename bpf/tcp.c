@@ -1,10 +1,9 @@
 // Counts TCP connections when they open, and their bytes when they close. The
 // hook runs for each change of a connection's state, and never for a packet.
 
-#include "task.h"
+#include "socket.h"
 
 #define CLOSES_SIZE (1 << 20)
-#define MAX_ANCESTORS 8
 #define SLOT_BITS 12
 #define SLOTS (1 << SLOT_BITS)
 #define MAX_PROBES 16
@@ -16,33 +15,6 @@ enum { TCP_ESTABLISHED = 1, TCP_SYN_SENT, TCP_SYN_RECV, TCP_CLOSE = 7, TCP_LISTE
 #define IPPROTO_TCP 6
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-typedef struct {
-	__s64 counter;
-} atomic64_t;
-
-typedef struct {
-	struct net *net;
-} possible_net_t;
-
-struct sock_common {
-	__be16 skc_dport;
-	__u16 skc_num;
-	possible_net_t skc_net;
-	atomic64_t skc_cookie;
-	unsigned long skc_flags;
-};
-
-struct sock_cgroup_data {
-	struct cgroup *cgroup;
-};
-
-struct sock {
-	struct sock_common __sk_common;
-	__u16 sk_protocol;
-	__u32 sk_max_ack_backlog;
-	struct sock_cgroup_data sk_cgrp_data;
-};
 
 struct inet_sock {
 	__be16 inet_sport;
@@ -88,10 +60,6 @@ struct close_record {
 	struct traffic traffic;
 	__u64 cookie;
 	__u16 local_port, remote_port;
-};
-
-struct ancestors {
-	__u64 ids[MAX_ANCESTORS]; // the parent first
 };
 
 // The sockets that a dump may have seen. Go takes off what it has already counted of them.
@@ -143,23 +111,8 @@ static __always_inline void note_ancestors(struct cgroup *cgroup, __u64 id)
 
 	if (bpf_map_lookup_elem(&ancestors, &id))
 		return;
-	for (int i = 0; i < MAX_ANCESTORS; i++) {
-		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
-		found.ids[i] = BPF_CORE_READ(cgroup, kn, id);
-	}
+	find_ancestors(&found, cgroup);
 	bpf_map_update_elem(&ancestors, &id, &found, BPF_ANY);
-}
-
-// socket_cgroup returns the v2 cgroup in which the socket or its listener was made.
-static __always_inline struct cgroup *socket_cgroup(struct sock *sk)
-{
-	__u64 word = 0;
-
-	if (bpf_core_field_exists(sk->sk_cgrp_data.cgroup))
-		return sk->sk_cgrp_data.cgroup;
-	// Before Linux 5.15 the pointer shares a word with v1's net_cls and net_prio, which set a low bit.
-	bpf_core_read(&word, sizeof(word), &sk->sk_cgrp_data);
-	return word & 3 ? NULL : (struct cgroup *)word;
 }
 
 static __always_inline __u64 socket_cgroup_id(struct sock *sk)

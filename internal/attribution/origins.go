@@ -73,8 +73,13 @@ func (r *reading) pathOf(id uint64) string {
 	if entry := listing.ByID(id); entry != nil {
 		return entry.Path
 	}
-	for _, ancestor := range r.hook.Ancestors(id) {
-		if entry := listing.ByID(ancestor); entry != nil {
+	return r.firstListed(r.hook.Ancestors(id))
+}
+
+// firstListed returns the path of the first of these cgroups that has not been removed, or else "".
+func (r *reading) firstListed(ids []uint64) string {
+	for _, id := range ids {
+		if entry := r.listing.ByID(id); entry != nil {
 			return entry.Path
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kernelwatch/kernelwatch/internal/cgroup"
 	"github.com/kernelwatch/kernelwatch/internal/descriptor"
+	"github.com/kernelwatch/kernelwatch/internal/optional"
 	"github.com/kernelwatch/kernelwatch/internal/socket"
 )
 
@@ -118,6 +119,17 @@ func (c *cgroupSums) add(s *socket.Observation) {
 
 func (c *cgroupSums) addActivity(cgroupPath string, activity *socket.Activity) {
 	c.ownOf(cgroupPath).Activity.Add(activity)
+}
+
+// addOverflow leaves out a socket that may be outside the container whose processes are all that can be seen.
+func (c *cgroupSums) addOverflow(o *socket.Overflow, risen socket.Counts, dumpedOwner optional.Value[string]) {
+	r, owner := c.reading, dumpedOwner.OrZero()
+	if owner == "" && r.snapshot.Version == "v2" {
+		owner = r.firstListed(o.CgroupIDs())
+	}
+	if owner != "" || dumpedOwner.Present() || !r.isPartial {
+		c.addActivity(owner, &socket.Activity{Risen: risen})
+	}
 }
 
 func (c *cgroupSums) ofHost() Sockets {

@@ -25,7 +25,9 @@ type Selection struct {
 	// CgroupSockets needs the cgroup of each socket, and ProcessSockets its process.
 	CgroupSockets, ProcessSockets bool
 	// TCPTotals needs the BPF hook, which sees the connections that no reading does.
-	TCPTotals                 bool
+	TCPTotals bool
+	// UDPDrops uses a hook too, for what a socket drops just before it closes.
+	UDPDrops                  bool
 	CgroupFiles, Links, Locks bool
 	PerProcess, PerSet        bool
 }
@@ -82,8 +84,10 @@ type Tracker struct {
 	runner   timeout.Runner[kernelTables]
 	counters socket.Tracker
 	// hook is nil if no output needs it, or if hookErr says why it cannot work.
-	hook    *socket.Hook
+	hook    *socket.TCPHook
 	hookErr error
+	// udpHook is nil if no output needs it, or if it cannot work.
+	udpHook *socket.UDPHook
 
 	workloads workloads
 	owners    *ownerFinder
@@ -113,7 +117,7 @@ type reading struct {
 	// listing is empty if no socket is attributed to a cgroup.
 	listing *node.Listing
 	// hook is nil without BPF, and events are then empty.
-	hook   *socket.Hook
+	hook   *socket.TCPHook
 	events socket.Events
 	// gaps has the namespaces that lack a table, and unsampled those whose TCP sockets lack their counters.
 	gaps      [socket.Protocols]gaps
@@ -133,10 +137,17 @@ func NewTracker(n *node.Node, options Options) *Tracker {
 	t := &Tracker{options: options, reader: socket.NewReader(n.Host, options.Sockets, options.Limit), owners: newOwnerFinder(n.Host, options.Descriptors)}
 	if options.TCPTotals && n.Host.RequireLive() == nil {
 		mounts, _ := n.Index.Mounts() // each reading reports an error
-		if t.hook, t.hookErr = socket.AttachHook(options.CgroupSockets && mounts.Version() != "v2", options.Limit+closesInDump, options.Health); t.hookErr != nil {
+		if t.hook, t.hookErr = socket.AttachTCPHook(options.CgroupSockets && mounts.Version() != "v2", options.Limit+closesInDump, options.Health); t.hookErr != nil {
 			t.hookErr = health.Errorf(health.ReasonOf(t.hookErr), "TCP's bytes, retransmits and opened connections are left out, since only BPF sees short connections: %s", t.hookErr.Error())
 		}
 		t.counters.AwaitsOwners = t.hook != nil && options.CgroupSockets
+	}
+	if options.UDPDrops && n.Host.RequireLive() == nil {
+		// A host without BPF still has the drops that dumps see, so the error is news only where BPF works.
+		var err error
+		if t.udpHook, err = socket.AttachUDPHook(options.Health); err != nil && t.hook != nil {
+			t.hookErr = fmt.Errorf("what a UDP socket drops just before it closes is left out: %w", err)
+		}
 	}
 	return t
 }
@@ -153,6 +164,9 @@ func (t *Tracker) Close() {
 	if t.hook != nil {
 		t.hook.Close()
 	}
+	if t.udpHook != nil {
+		t.udpHook.Close()
+	}
 }
 
 // Read takes one reading, within the current scrape of reader. It fails only if there is nothing to report.
@@ -161,6 +175,7 @@ func (t *Tracker) Read(ctx context.Context, reader *node.Reader) (*Usage, error)
 	if err := t.readTables(ctx, r); err != nil {
 		return nil, err
 	}
+	overflows := t.takeOverflows(r)
 	r.takeEvents()
 	isFirst := t.lastReading.IsZero()
 	if !isFirst {
@@ -184,6 +199,7 @@ func (t *Tracker) Read(ctx context.Context, reader *node.Reader) (*Usage, error)
 		byCgroup.add(seen)
 		byProcess.addSocket(seen)
 	})
+	t.counters.CountOverflows(overflows, byCgroup.addOverflow)
 	// The totals begin at the first reading. A connection that closed before it may be of any age.
 	if !isFirst {
 		origins.attribute(byCgroup.addActivity)
@@ -192,6 +208,15 @@ func (t *Tracker) Read(ctx context.Context, reader *node.Reader) (*Usage, error)
 	byProcess.finish(ctx, usage)
 	usage.Problem = health.Also(r.problems.Err(), t.hookErr)
 	return usage, nil
+}
+
+func (t *Tracker) takeOverflows(r *reading) []socket.Overflow {
+	if t.udpHook == nil {
+		return nil
+	}
+	overflows, err := t.udpHook.Take()
+	r.problems.Check(err)
+	return overflows
 }
 
 // takeEvents comes between the dump and the listing of cgroups, so that the listing has those that the events name.

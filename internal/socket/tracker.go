@@ -28,6 +28,7 @@ type Tracker struct {
 	entries map[uint64]*entry
 	// closed has the ports of the connections that have closed since the last Advance.
 	closed map[ports]bool
+	drops  map[uint32]countedDrops
 }
 
 type tableKey struct {
@@ -95,7 +96,7 @@ func (tr *Tracker) Close(c *Close) (risen Counts, cgroup string) {
 // Without one it gets the owner of its listener, or else that of its namespace.
 func (tr *Tracker) Advance(namespaces []Namespace, cgroupOf func(*Socket) string, visit func(*Observation)) {
 	if tr.readings++; tr.entries == nil {
-		tr.entries = make(map[uint64]*entry)
+		tr.entries, tr.drops = make(map[uint64]*entry), make(map[uint32]countedDrops)
 	}
 	before, seen := tr.tables, 0
 	tr.tables = make(map[tableKey]*trackedTable, len(before))
@@ -134,7 +135,9 @@ func (tr *Tracker) advance(t *trackedTable, namespace *Namespace, table Table, c
 			observation.Cgroup = cmp.Or(observation.Cgroup, e.cgroup)
 			awaitsOwner := tr.AwaitsOwners && e.table == nil && observation.Cgroup == "" && s.IsConnection()
 			if !t.fromZero || !awaitsOwner && !tr.mayHaveClosed(e, s) {
+				previous := e.counts.Of(Drops)
 				observation.Risen = e.counts.advance(&s.Counts, t.fromZero)
+				tr.countDumpedDrops(observation, previous)
 			}
 			e.cgroup, e.table, e.lastDump = observation.Cgroup, t, t.dumps
 			seen++

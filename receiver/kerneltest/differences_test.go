@@ -43,7 +43,11 @@ func TestKernelDifferences(t *testing.T) {
 			testProcessReadings(t, newCgroup(t, machine, "/bpf/readings"), "bpf")
 			testExits(t, newCgroup(t, machine, "/bpf/exits"), "bpf")
 		})
-		on(append(extremes, vmtest.Linux61Hybrid), "tcp", func(t *testing.T, machine vmtest.Machine) { testJobs(t, startTCPWatcher(t, machine)) })
+		on(append(extremes, vmtest.Linux61Hybrid), "sockets", func(t *testing.T, machine vmtest.Machine) {
+			w := startTCPWatcher(t, machine)
+			testJobs(t, w)
+			testUDPDrops(t, w)
+		})
 		on([]vmtest.Machine{vmtest.Linux510}, "cpu_stalls", func(t *testing.T, machine vmtest.Machine) { testCPUStalls(t, &killWatcher{machine: machine}) })
 		// The kernel limits the rate of its reports, so this comes before the many kills.
 		on(append(extremes, vmtest.Linux61V1), "fallbacks", testFallbacks)

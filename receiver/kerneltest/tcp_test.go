@@ -34,11 +34,13 @@ func TestTCPTotals(t *testing.T) {
 		t.Run("main_thread", func(t *testing.T) { testEndedMainThread(t, machine) })
 		t.Run("hook", testTCPHookIsOptional)
 		t.Run("bounds", testTCPBounds)
+		t.Run("udp_bounds", testUDPBounds)
 		t.Run("older_than_the_receiver", func(t *testing.T) { testOldConnections(t, machine) })
 		w := startTCPWatcher(t, machine)
 		t.Run("nginx", func(t *testing.T) { testNginx(t, w) })
 		t.Run("endings", func(t *testing.T) { testEndings(t, w) })
 		t.Run("jobs", func(t *testing.T) { testJobs(t, w) })
+		t.Run("udp", func(t *testing.T) { testUDPDrops(t, w) })
 		t.Run("activation", func(t *testing.T) { testActivation(t, w) })
 		if machine != vmtest.Linux510 { // Debian builds it without MPTCP
 			t.Run("mptcp", func(t *testing.T) { testMPTCP(t, w) })
@@ -307,15 +309,15 @@ func testEndedMainThread(t *testing.T, machine vmtest.Machine) {
 
 func testTCPHookIsOptional(t *testing.T) {
 	yaml := noOtherSources + "metrics:\n"
-	for _, name := range []string{"io", "retransmits", "connection.opened"} {
-		yaml += fmt.Sprintf("  system.network.tcp.%s: {enabled: false}\n  cgroup.network.tcp.%[1]s: {enabled: false}\n", name)
+	for _, name := range []string{"tcp.io", "tcp.retransmits", "tcp.connection.opened", "udp.dropped"} {
+		yaml += fmt.Sprintf("  system.network.%s: {enabled: false}\n  cgroup.network.%[1]s: {enabled: false}\n", name)
 	}
 	r := harness.StartReceiver(t, yaml)
 	assert.Equal(t, "ok sock_diag none", r.FirstScrape(t).Health("sockets"))
 	assert.Empty(t, descriptorInfo("prog_type"))
 
 	r = harness.StartReceiver(t, noOtherSources)
-	assert.Equal(t, []string{"inet_sock_set_state"}, descriptorInfo("tp_name"))
+	assert.ElementsMatch(t, []string{"inet_sock_set_state", "udp_fail_queue_rcv_skb"}, descriptorInfo("tp_name"))
 	r.Stop(t)
 	assert.Empty(t, descriptorInfo("map_type"))
 }
@@ -343,7 +345,7 @@ func (d *dropCounter) of(item string) int {
 func testTCPBounds(t *testing.T) {
 	const listeners, kept = 4200, 100
 	drops := &dropCounter{byItem: make(map[string]int)}
-	hook, err := socket.AttachHook(false, kept, drops)
+	hook, err := socket.AttachTCPHook(false, kept, drops)
 	require.NoError(t, err)
 	defer hook.Close()
 	var running sync.WaitGroup

@@ -5438,7 +5438,7 @@ type metricCgroupNetworkUDPDropped struct {
 // init fills cgroup.network.udp.dropped metric with initial data.
 func (m *metricCgroupNetworkUDPDropped) init() {
 	m.data.SetName("cgroup.network.udp.dropped")
-	m.data.SetDescription("Datagrams dropped by sockets, sampled.")
+	m.data.SetDescription("Datagrams dropped by sockets.")
 	m.data.SetUnit("{datagram}")
 	m.data.SetEmptySum()
 	m.data.Sum().SetIsMonotonic(true)
@@ -13504,7 +13504,7 @@ type metricSystemNetworkUDPDropped struct {
 // init fills system.network.udp.dropped metric with initial data.
 func (m *metricSystemNetworkUDPDropped) init() {
 	m.data.SetName("system.network.udp.dropped")
-	m.data.SetDescription("Datagrams dropped by sockets, sampled.")
+	m.data.SetDescription("Datagrams dropped by sockets.")
 	m.data.SetUnit("{datagram}")
 	m.data.SetEmptySum()
 	m.data.Sum().SetIsMonotonic(true)

@@ -1653,7 +1653,7 @@ func TestMetricsBuilder(t *testing.T) {
 					validatedMetrics["cgroup.network.udp.dropped"] = true
 					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
 					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
-					assert.Equal(t, "Datagrams dropped by sockets, sampled.", mi.Description())
+					assert.Equal(t, "Datagrams dropped by sockets.", mi.Description())
 					assert.Equal(t, "{datagram}", mi.Unit())
 					assert.True(t, mi.Sum().IsMonotonic())
 					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())
@@ -4279,7 +4279,7 @@ func TestMetricsBuilder(t *testing.T) {
 					validatedMetrics["system.network.udp.dropped"] = true
 					assert.Equal(t, pmetric.MetricTypeSum, mi.Type())
 					assert.Equal(t, 1, mi.Sum().DataPoints().Len())
-					assert.Equal(t, "Datagrams dropped by sockets, sampled.", mi.Description())
+					assert.Equal(t, "Datagrams dropped by sockets.", mi.Description())
 					assert.Equal(t, "{datagram}", mi.Unit())
 					assert.True(t, mi.Sum().IsMonotonic())
 					assert.Equal(t, pmetric.AggregationTemporalityCumulative, mi.Sum().AggregationTemporality())

@@ -44,10 +44,10 @@ func selectionOf(c *config.Config) (o attribution.Selection) {
 	o.TCPTotals = summed(m.SystemNetworkTCPConnectionOpened.Enabled, m.CgroupNetworkTCPConnectionOpened.Enabled) || traffic
 	info := summed(m.SystemNetworkTCPRoundTripAverage.Enabled || m.SystemNetworkTCPRoundTripMax.Enabled,
 		m.CgroupNetworkTCPRoundTripAverage.Enabled || m.CgroupNetworkTCPRoundTripMax.Enabled) || traffic
-	drops := summed(m.SystemNetworkUDPDropped.Enabled, m.CgroupNetworkUDPDropped.Enabled)
+	o.UDPDrops = summed(m.SystemNetworkUDPDropped.Enabled, m.CgroupNetworkUDPDropped.Enabled)
 	o.Sockets = socket.Selection{
-		Protocols: [socket.Protocols]bool{socket.TCP: every || listeners || info || o.TCPTotals || o.ProcessSockets, socket.UDP: every || drops, socket.Unix: every || o.Links},
-		Counters:  info || drops || processBytes,
+		Protocols: [socket.Protocols]bool{socket.TCP: every || listeners || info || o.TCPTotals || o.ProcessSockets, socket.UDP: every || o.UDPDrops, socket.Unix: every || o.Links},
+		Counters:  info || o.UDPDrops || processBytes,
 		Interfaces: source.UnionOf(map[netns.FlowFields]bool{
 			netns.Bytes: m.CgroupNetworkIo.Enabled, netns.Packets: m.CgroupNetworkPacketCount.Enabled,
 			netns.Errors: m.CgroupNetworkErrors.Enabled, netns.Drops: m.CgroupNetworkPacketDropped.Enabled,

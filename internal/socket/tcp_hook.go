@@ -71,10 +71,10 @@ type Events struct {
 // sumTable is one of the two tables of the program.
 type sumTable [1 << 12]tcpSums
 
-// Hook counts TCP connections with the program of bpf/tcp.c. Only Run may be called beside its other methods.
+// TCPHook counts TCP connections with the program of bpf/tcp.c. Only Run may be called beside its other methods.
 // A connection in a namespace without a process counts only when it closes, and then with all its bytes.
 // A SYN or a FIN can count as a byte when it crosses a reading, or follows a drop in the host's own queue.
-type Hook struct {
+type TCPHook struct {
 	hooks  *bpf.Hooks
 	ring   *bpf.Ring
 	health health.Reporter
@@ -95,9 +95,9 @@ type Hook struct {
 	limit  int
 }
 
-// AttachHook starts to count, and keeps at most limit closes for a Take. With
+// AttachTCPHook starts to count, and keeps at most limit closes for a Take. With
 // byCaller, an Origin names the memory cgroup that called connect or listen, and not the socket's own.
-func AttachHook(byCaller bool, limit int, reporter health.Reporter) (*Hook, error) {
+func AttachTCPHook(byCaller bool, limit int, reporter health.Reporter) (*TCPHook, error) {
 	spec, err := loadTcp()
 	if err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func AttachHook(byCaller bool, limit int, reporter health.Reporter) (*Hook, erro
 	if !byCaller {
 		spec.Maps[tcpMapCallers].MaxEntries = 1
 	}
-	h := &Hook{health: reporter, drops: bpf.NewDrops(reporter), limit: limit}
+	h := &TCPHook{health: reporter, drops: bpf.NewDrops(reporter), limit: limit}
 	if h.hooks, err = bpf.Attach(spec, nil, tcpProgOnState); err != nil {
 		return nil, err
 	}
@@ -120,13 +120,13 @@ func AttachHook(byCaller bool, limit int, reporter health.Reporter) (*Hook, erro
 }
 
 // Close must wait until Run has returned.
-func (h *Hook) Close() {
+func (h *TCPHook) Close() {
 	h.ring.Close()
 	h.hooks.Close()
 }
 
 // Run empties the ring buffer whenever it is filling up, until ctx ends.
-func (h *Hook) Run(ctx context.Context) {
+func (h *TCPHook) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := h.ring.Wait(ctx, time.Time{})
 		if err == nil {
@@ -140,7 +140,7 @@ func (h *Hook) Run(ctx context.Context) {
 	}
 }
 
-func (h *Hook) keep(data []byte) error {
+func (h *TCPHook) keep(data []byte) error {
 	var c Close
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&c.record)), unsafe.Sizeof(c.record)), data)
 	if len(h.closes) < h.limit {
@@ -152,12 +152,12 @@ func (h *Hook) keep(data []byte) error {
 }
 
 // BeginDump makes the hook report each close by itself, since a dump may see any socket.
-func (h *Hook) BeginDump() {
+func (h *TCPHook) BeginDump() {
 	_ = h.hooks.Variables[tcpVarHighestDumped].Set(uint64(math.MaxUint64)) // this is mapped memory
 }
 
 // EndDump limits that to the sockets that this dump or an earlier one may have seen.
-func (h *Hook) EndDump(namespaces []Namespace) {
+func (h *TCPHook) EndDump(namespaces []Namespace) {
 	for n := range namespaces {
 		sockets := namespaces[n].Tables[TCP].Sockets
 		for i := range sockets {
@@ -169,7 +169,7 @@ func (h *Hook) EndDump(namespaces []Namespace) {
 
 // Take returns what has happened since the last call. It must follow the dump, so that it has the
 // close of every socket whose last counters the dump saw.
-func (h *Hook) Take() (Events, error) {
+func (h *TCPHook) Take() (Events, error) {
 	h.mu.Lock()
 	ringErr := h.ring.Drain(h.keep)
 	events := Events{Closes: h.closes, Sums: make(map[Origin]*Activity)}
@@ -185,7 +185,7 @@ func (h *Hook) Take() (Events, error) {
 
 // reportSkipped tolerates one skipped call for 1,000 connections. The kernel skips a call that interrupts
 // another on its CPU, and that happens now and then on any busy server, which would be degraded for ever.
-func (h *Hook) reportSkipped(sums map[Origin]*Activity) {
+func (h *TCPHook) reportSkipped(sums map[Origin]*Activity) {
 	var opened uint64
 	for _, sum := range sums {
 		opened += sum.Opened[Inbound] + sum.Opened[Outbound]
@@ -198,7 +198,7 @@ func (h *Hook) reportSkipped(sums map[Origin]*Activity) {
 
 // takeSums reads each table twice: when it puts it out of use, and before it clears it at the
 // next call. A program that had found a slot just before the switch can add to it in between.
-func (h *Hook) takeSums(into map[Origin]*Activity) error {
+func (h *TCPHook) takeSums(into map[Origin]*Activity) error {
 	add := func(now, before *tcpSums) {
 		origin := tcpOrigin(now.Origin).origin()
 		if into[origin] == nil {
@@ -231,7 +231,7 @@ func (h *Hook) takeSums(into map[Origin]*Activity) error {
 }
 
 // Ancestors returns the ids of the nearest ancestors that a cgroup had, the parent first. It may know none.
-func (h *Hook) Ancestors(cgroupID uint64) []uint64 {
+func (h *TCPHook) Ancestors(cgroupID uint64) []uint64 {
 	var found tcpAncestors
 	if h.hooks.Maps[tcpMapAncestors].Lookup(&cgroupID, &found) != nil {
 		return nil
