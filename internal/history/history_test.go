@@ -208,6 +208,30 @@ func TestStatIsReadOnlyWhenTheKindsMayHaveChanged(t *testing.T) {
 	assert.EqualValues(t, 8000, unreclaimableAt(9991, 0), "nothing was charged")
 }
 
+func TestChangedLimitIsSeenAtOnceWhileItMatters(t *testing.T) {
+	tree := hosttest.New(t)
+	writeCgroup(t, tree, "/pod", 1, 10)
+	tree.Write(t, root+"/pod/memory.stat", "anon 10\nfile 0\nshmem 0\n")
+	s, atRisk := samplerOf(t, tree, false), false
+	s.IsAtRisk = func(string) bool { return atRisk }
+	sampledWith := func(usage int, limit string) (seen []uint64) {
+		require.NoError(t, os.WriteFile(filepath.Join(string(tree), root, "pod/memory.current"), fmt.Append(nil, usage), 0o644))
+		tree.Write(t, root+"/pod/memory.max", limit)
+		s.OnSample = func(d Domain, _ Sample) { seen = append(seen, d.Limit()) }
+		s.tick(time.Now(), 10)
+		return seen
+	}
+	sampledWith(10, "100")
+	sampledWith(10, "100")
+	assert.Equal(t, []uint64{100}, sampledWith(10, "200"), "a steady cgroup costs no reading")
+	assert.Equal(t, []uint64{200}, sampledWith(20, "200"), "it grows")
+	atRisk = true
+	assert.Equal(t, []uint64{300}, sampledWith(20, "300"))
+	assert.Empty(t, sampledWith(20, "max"))
+	assert.Empty(t, sampledWith(20, "max"))
+	assert.Empty(t, sampledPaths(s))
+}
+
 func TestListsKeepTheStepsOfALongRise(t *testing.T) {
 	var lists []ProcessList
 	const days = 3 * 24 * time.Hour

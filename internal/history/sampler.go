@@ -39,13 +39,15 @@ type Options struct {
 	// idle or lost its limit, and may come back. Either may be nil. They run in Run's goroutine, and must not block.
 	OnSample func(Domain, Sample)
 	OnEnd    func(Domain)
+	// IsAtRisk may be nil. A cgroup for which it is true has its limits read for each sample.
+	IsAtRisk func(path string) bool
 }
 
 // Domain is a cgroup with a memory limit, or with no Path the host. Sizes are in bytes.
 type Domain struct {
 	Path string
 	ID   uint64
-	// Max and High are memory.max and memory.high, up to 30 seconds old. The host's Max is its memory.
+	// Max and High are memory.max and memory.high. They are up to 30 seconds old while the usage is steady. The host's Max is its memory.
 	Max, High optional.Value[uint64]
 	// SwapRoom is how much more it can put in swap, by the limits on that and by what the host has free.
 	SwapRoom uint64

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kernelwatch/kernelwatch/internal/cgroup"
@@ -57,8 +58,14 @@ func (s *sampler) sampleCgroup(d *domain, hostStalled bool) {
 		next.Stalled = s.reader.Stalled(s.listing.Mounts, d.Path)
 	}
 	moved := max(usage, d.lastStat.Usage) - min(usage, d.lastStat.Usage)
+	needsStat := d.needsStat(&next, moved)
+	// A forecast by a limit that has just been changed would be wrong.
+	if (needsStat && usage > d.lastStat.Usage || s.IsAtRisk != nil && s.IsAtRisk(d.Path)) && !s.readLimits(d) {
+		s.settled = false // the next tick ends it, if it has really lost its limit
+		return
+	}
 	switch {
-	case !d.needsStat(&next, moved):
+	case !needsStat:
 		next.Kinds, next.Unreclaimable, next.Swapped = d.lastStat.Kinds, d.lastStat.Unreclaimable, d.lastStat.Swapped
 	case s.statBudget > 0 || moved >= d.Limit()/10:
 		s.statBudget--
@@ -69,6 +76,20 @@ func (s *sampler) sampleCgroup(d *domain, hostStalled bool) {
 		d.SwapRoom = min(d.SwapRoom, limit-min(d.lastStat.Swapped.OrZero(), limit))
 	}
 	s.keep(d, next)
+}
+
+// readLimits reports whether it has found a limit.
+func (s *sampler) readLimits(d *domain) bool {
+	group := cgroup.Cgroup{Path: d.Path}
+	limits := s.listing.Mounts.NewReader(&s.reader.files, cgroup.Selection{Files: cgroup.MemoryMax | cgroup.MemoryHigh})
+	if limits.Read(&group, nil); limits.LackedResources() {
+		return true // the last ones are the best guess
+	}
+	if !cmp.Or(group.Memory.Limit, group.Memory.High).Present() {
+		return false
+	}
+	d.Max, d.High = group.Memory.Limit, group.Memory.High
+	return true
 }
 
 // needsStat reports whether the kinds may have changed. At the limit they change while the usage only wavers.
