@@ -210,7 +210,7 @@ func (t *Tracker) takeSnapshot(now time.Time, limits []Limit) {
 		s.warningIDs = append(s.warningIDs, t.WarningOf(limit.Cgroup))
 	}
 	present := t.readUsage(now, 0)
-	s.domain, s.explanation = t.explainer.Now(t.History.Before(t.read.At, "", 0).Domain, 0, explain.ReadTimeout)
+	s.domain, s.explanation = t.explainer.Now(t.History.Before(t.read.At, "", 0).Domain, 0, explain.WarningReadTimeout)
 	s.workloads, s.window = t.usages.growthUntil(present, max(s.explanation.Cause.Over, t.Window))
 	t.snapshots = append(t.snapshots[max(len(t.snapshots)+1-maxSnapshots, 0):], s)
 }

@@ -22,7 +22,7 @@ import (
 const (
 	// ReadTimeout is the longest that a record waits for what is read after its kill.
 	ReadTimeout = 500 * time.Millisecond
-	// WarningReadTimeout is longer, since a warning has time to spare, and on a busy host would otherwise lack its culprit.
+	// WarningReadTimeout is for a warning and for a node near an eviction. They have time to spare, and on a busy host would otherwise lack their culprit.
 	WarningReadTimeout = 3 * time.Second
 	// What is read later than this no longer shows the domain of the kill.
 	maxReadDelay = 3 * time.Second

@@ -84,6 +84,13 @@ func TestProcessesAreFromBeforeTheKill(t *testing.T) {
 	assert.Equal(t, []process.Footprint{member}, e.processesAtKill([]process.Footprint{stop, {PID: 2}}))
 }
 
+func TestGroupKillLeavesOutWhatHasExited(t *testing.T) {
+	member, below := process.Footprint{PID: 2, Cgroup: "/group"}, process.Footprint{PID: 3, Cgroup: "/group/child"}
+	e := &evidence{Kill: &oom.Kill{OfGroup: true, Cgroup: "/group", Members: []process.Footprint{member}}}
+	e.past.Processes = []history.ProcessList{{Largest: []process.Footprint{member, below, {PID: 4, Cgroup: "/group"}, {PID: 5}}}}
+	assert.Equal(t, []process.Footprint{member, below}, e.processesAtKill(nil))
+}
+
 func TestLimitThatCanBeRaised(t *testing.T) {
 	pod := "/kubepods/burstable/pod" + strings.Repeat("a", 32)
 	container := pod + "/" + strings.Repeat("c", 64)

@@ -68,9 +68,9 @@ func (e *evidence) processesAtKill(after []process.Footprint) []process.Footprin
 		add(p)
 		all[index[p.PID]] = p
 	}
-	// The rest of a group is dying, so the last list has its sizes.
+	// The rest of a group is dying, so the last list has its sizes. A process without a cgroup exited while it was listed.
 	for _, p := range last {
-		if e.OfGroup && (len(e.Members) == 0 || p.Cgroup != e.Cgroup) {
+		if e.OfGroup && (len(e.Members) == 0 || p.Cgroup != e.Cgroup && p.Cgroup != "") {
 			add(p)
 		}
 	}
