@@ -173,12 +173,22 @@ static __always_inline void read_totals(struct process_record *record, struct ta
 	record->has_run_queue = bpf_core_field_exists(task->sched_info.run_delay);
 }
 
+// typed_cgroup_of is cgroup_of for a pointer whose type the verifier knows. It spares a call of a helper for each field.
+static __always_inline struct cgroup *typed_cgroup_of(struct task_struct *task)
+{
+	struct css_set *set = task->cgroups;
+	struct cgroup_subsys_state **subsys = __builtin_preserve_access_index(&set->subsys[0]);
+	struct cgroup *unified = set->dfl_cgrp, *memory = subsys[bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id)]->cgroup;
+
+	return !memory || memory->root == unified->root ? unified : memory;
+}
+
 static __always_inline void read_present(struct process_record *record, struct task_struct *task)
 {
-	struct cgroup *cgroup = cgroup_of(task);
+	struct cgroup *cgroup = typed_cgroup_of(task);
 	struct mm_struct *mm = task->mm;
 
-	record->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+	record->cgroup_id = cgroup->kn->id;
 	record->parent_pid = task->real_parent->tgid;
 	record->forked = task->group_leader->flags & PF_FORKNOEXEC;
 	record->threads = task->signal->nr_threads;
@@ -269,8 +279,8 @@ int on_free(__u64 *args)
 		report->record.ending = *ending;
 		bpf_map_delete_elem(&endings, &id);
 	}
-	cgroup = cgroup_of(task);
-	cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+	cgroup = typed_cgroup_of(task);
+	cgroup_id = cgroup->kn->id;
 	if (!cgroup_id || cgroup_id != report->path_of) {
 		struct path_walk walk = write_path(report->path, cgroup, 0);
 

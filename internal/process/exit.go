@@ -15,6 +15,7 @@ import (
 type Exit struct {
 	PID int
 	Description
+	// With BPF, Time and Created need ExitOptions.Events.
 	Time   time.Time
 	Status syscall.WaitStatus
 	// Created is absent where the process was gone before /proc could be read.

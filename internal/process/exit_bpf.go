@@ -107,12 +107,14 @@ func (p *exitProbe) exitOf(record *tasksExitRecord, pathNames []byte) *Exit {
 			ParentPID: int(record.Ending.ParentPid), Name: bpf.Name(process.Name[:]), KernelThread: process.KernelThread,
 			Cgroup: p.path, UID: optional.Of(process.Uid), Owner: p.users.Name(process.Uid),
 		},
-		Time:         time.Now(),
 		Status:       syscall.WaitStatus(record.WaitStatus),
-		Created:      optional.Of(p.host.CreationTime(started)),
 		PeakResident: optional.Of(bpf.Bytes(int64(record.PeakPages))),
 		started:      started,
 		last:         &p.last,
+	}
+	// Reading the clocks is much of an exit's cost, and only an event has dates.
+	if p.options.Events {
+		exit.Time, exit.Created = time.Now(), optional.Of(p.host.CreationTime(started))
 	}
 	if ended := time.Duration(record.Ending.TimeNs); ended != 0 {
 		exit.Time, exit.Lifetime = host.BootClock.Date(ended), optional.Of(ended-started)
