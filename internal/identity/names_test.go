@@ -25,7 +25,7 @@ var container, otherContainer = pod + "/" + id, pod + "/" + otherID
 var (
 	owners = pods.Owners{Deployment: "cart"}
 	// fromNode is what the node's files say of the run with id, and fromAll what the API server adds.
-	fromNode = Names{Namespace: "shop", Pod: "cart", Container: "app", Image: "docker.io/library/app:1", RestartCount: optional.Of(10)}
+	fromNode = Names{Namespace: "shop", Pod: "cart", Container: "app", Image: "registry.example/library/app:1", RestartCount: optional.Of(10)}
 	fromAll  = Names{Namespace: "shop", Pod: "cart", Container: "app", Image: "app:1", RestartCount: optional.Of(10), Owners: owners}
 )
 
@@ -55,7 +55,7 @@ func (h host) link(id string, count int) {
 }
 
 func (h host) writeBundle(state, id, kind string) (dir string) {
-	own := `"io.kubernetes.cri.container-name": "app", "io.kubernetes.cri.image-name": "docker.io/library/app:1",`
+	own := `"io.kubernetes.cri.container-name": "app", "io.kubernetes.cri.image-name": "registry.example/library/app:1",`
 	if kind == "sandbox" {
 		own = ""
 	}
@@ -116,7 +116,7 @@ func TestBundleOfCRIO(t *testing.T) {
 	h := newHost(t, pods.Off)
 	h.write("run/containers/storage/overlay-containers/"+id+"/userdata/config.json", `{"annotations": {
 		"io.kubernetes.cri-o.ContainerType": "container", "io.kubernetes.pod.namespace": "shop", "io.kubernetes.pod.name": "cart",
-		"io.kubernetes.container.name": "app", "io.kubernetes.cri-o.ImageName": "docker.io/library/app:1",
+		"io.kubernetes.container.name": "app", "io.kubernetes.cri-o.ImageName": "registry.example/library/app:1",
 		"io.kubernetes.cri-o.LogPath": "/var/log/pods/shop_cart_`+uid+`/app/10.log", "io.kubernetes.cri.container-type": "sandbox"}}`)
 	assert.Equal(t, fromNode, h.firstPoint(pod+"/crio-"+id+".scope", 1))
 }

@@ -53,7 +53,7 @@ func testGroupInContainer(t *testing.T, w *killWatcher) {
 		kills := w.Records().Kills().With("oom.incident.id", first.Get("oom.incident.id"))
 		assert.ElementsMatch(t, slices.Compact(pids), kills.Each("process.pid"))
 		t.Log("records of:", kills.Each("process.title"))
-		assert.Len(t, entries(t, first, "oom.top_processes"), 4)
+		assert.Len(t, entries(t, first, "oom.top_processes"), 4, first.Get("oom.top_processes"))
 		for _, kill := range kills {
 			findings := map[string]string{"init": `["neighbor","spike","group_kill"]`, "idle": `["group_kill","spike"]`, "culprit": `["spike","group_kill"]`}
 			assertAttributes(t, kill, "oom.culprit.name", "culprit", "oom.findings", findings[kill.Get("process.title")])

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -182,13 +183,15 @@ func (c cgroup) kill(t *testing.T, steps ...string) string {
 // hog is a running testdata/hog.c.
 type hog struct {
 	*exec.Cmd
+	// Wait hides that of the Cmd, which hangs if a goroutine and the cleanup both call it.
+	Wait   func() error
 	input  io.WriteCloser
 	output *bufio.Reader
 }
 
 func startHog(t *testing.T, command *exec.Cmd) *hog {
 	t.Helper()
-	h := &hog{Cmd: command}
+	h := &hog{Cmd: command, Wait: sync.OnceValue(command.Wait)}
 	var err error
 	if command.Stdin == nil {
 		h.input, err = command.StdinPipe()

@@ -41,8 +41,10 @@ func TestAdvisedLimit(t *testing.T) {
 		Files: []vmtest.File{vmtest.DebianPackages("coreutils", "mbuffer", "sqlite3")},
 	}
 	vmtest.Run(t, guest, func(t *testing.T, machine vmtest.Machine) {
-		shell(t, `yes $(printf %04000d 0) | head -n 6000 > /tmp/lines; truncate -s 80M /disk/stream
+		// With room to spare, huge pages add some MiB to what sort takes. Its input is large enough for that to matter little.
+		shell(t, `yes $(printf %04000d 0) | head -n 12000 > /tmp/lines; truncate -s 80M /disk/stream
 			/usr/bin/sqlite3 /disk/db 'create table t(pad); insert into t select zeroblob(3900) from generate_series(1, 6000)'; sync`)
+		t.Log("read_ahead_kb is", readFile(t, "/sys/block/vda/queue/read_ahead_kb"))
 		// Without memory.peak, a peak must last until the next sample.
 		hold := "0.1"
 		if machine == vmtest.Linux510 {
@@ -141,7 +143,8 @@ func (p sizedProgram) runsWell(t *testing.T, machine vmtest.Machine, limit int) 
 	require.NoError(t, err)
 	t.Logf("at %.1f MiB: killed %t, stalled %.2f%%, %d refaults", float64(limit)/mib, !succeeded, 100*stalled, refaults)
 	// The kernel counts most of the wait for a read() of evicted pages as a stall on I/O, and not on memory.
-	if p.name == "sqlite-read" && refaults > databasePages {
+	// A stream has such waits too, when its readahead is evicted before it is used.
+	if refaults > databasePages {
 		return false
 	}
 	return succeeded && stalled < 0.01

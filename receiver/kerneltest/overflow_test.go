@@ -18,6 +18,7 @@ import (
 
 	"github.com/kernelwatch/kernelwatch/internal/health"
 	"github.com/kernelwatch/kernelwatch/internal/host"
+	"github.com/kernelwatch/kernelwatch/internal/kernellog"
 	"github.com/kernelwatch/kernelwatch/internal/oom"
 	"github.com/kernelwatch/kernelwatch/internal/oom/probe"
 	"github.com/kernelwatch/kernelwatch/internal/oom/watch"
@@ -54,7 +55,7 @@ func holdWatcher(t *testing.T, followsLog bool) *heldWatcher {
 func (h *heldWatcher) Killed(kill oom.Kill) {
 	h.killed = append(h.killed, strconv.Itoa(kill.Victim.OrZero().PID))
 }
-func (h *heldWatcher) Reached(watch.Position)      { h.beforePosition = len(h.killed) }
+func (h *heldWatcher) Reached(kernellog.Position)  { h.beforePosition = len(h.killed) }
 func (h *heldWatcher) Report(status health.Status) { h.status = status }
 
 // finish checks that each kill is either passed on once or counted as lost.
