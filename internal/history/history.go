@@ -29,6 +29,8 @@ type History struct {
 	domains map[string]*domain
 	// hostMemory is the last sample's.
 	hostMemory optional.Value[HostMemory]
+	// restored has the lists of an earlier run, until the cgroups are first chosen.
+	restored Lists
 
 	idle idleCounters
 }

@@ -87,6 +87,28 @@ func TestCgroupsMountedAfterTheStartAreFound(t *testing.T) {
 	assert.EqualValues(t, 40, samples[0].Usage)
 }
 
+func TestListsAreRestoredOnlyToTheirCgroup(t *testing.T) {
+	tree := hosttest.New(t)
+	writeCgroup(t, tree, "/pod", 1, 40)
+	s := samplerOf(t, tree, false)
+	s.tick(time.Now(), 10)
+	id := s.Before(0, "/pod", 0).Domain.ID
+	require.NotZero(t, id)
+	listsAt := func(at time.Duration) []ProcessList {
+		return []ProcessList{{Sample: Sample{At: at}}, {Sample: Sample{At: at + 1}}}
+	}
+	saved := Lists{0: listsAt(10), id: listsAt(20), id + 1000: listsAt(30)}
+
+	s = samplerOf(t, tree, false)
+	s.NoProcesses = true
+	s.RestoreLists(saved)
+	assert.Equal(t, saved, s.SaveLists(), "a run that ends before its first sample")
+	s.tick(time.Now(), 10)
+	assert.Equal(t, listsAt(10), s.Before(0, "", 0).Processes)
+	assert.Equal(t, listsAt(20), s.Before(0, "/pod", id).Processes)
+	assert.Equal(t, Lists{0: listsAt(10), id: listsAt(20)}, s.SaveLists())
+}
+
 func TestBoundKeepsPopulatedCgroupsNearestTheirLimits(t *testing.T) {
 	tree := hosttest.New(t)
 	writeCgroup(t, tree, "/empty", 0, 99)

@@ -214,6 +214,9 @@ func (s *sampler) choose(room int) {
 	for _, c := range chosen {
 		s.follow(c)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restored = nil
 }
 
 // sortByNeed puts populated cgroups first, and of those the nearest to their limits.
@@ -240,6 +243,9 @@ func (s *sampler) follow(c candidate) {
 			d.past = ended.past
 		}
 		s.mu.Lock()
+		if lists := s.restored[c.ID]; lists != nil {
+			d.past.Processes = lists
+		}
 		s.domains[d.Path] = d
 		s.mu.Unlock()
 	}

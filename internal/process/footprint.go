@@ -11,7 +11,8 @@ type Footprint struct {
 	// ParentPID is 0 where it is unknown.
 	PID, ParentPID int
 	Name, Cgroup   string
-	Program        Program
+	// Program is left out of the saved lists, since the next run may not be allowed to export it.
+	Program Program `json:"-"`
 	// Started is counted from boot, in whole ticks.
 	Started time.Duration
 	// Forked says that it has not called exec, so Anon and Swap include what it shares with its parent.

@@ -34,6 +34,7 @@ func TestWarnings(t *testing.T) {
 		t.Run("cgroups", func(t *testing.T) { testCgroupWarnings(t, machine) })
 		if !testing.Short() {
 			t.Run("unprivileged", func(t *testing.T) { testUnprivilegedWarning(t, machine) })
+			t.Run("restarts", func(t *testing.T) { testWarningAcrossRestarts(t, machine) })
 			t.Run("host", func(t *testing.T) { testHostWarning(t, machine) })
 		}
 	})
@@ -193,6 +194,39 @@ func testUnprivilegedWarning(t *testing.T, machine vmtest.Machine) {
 	kill, warning := awaitKillIn(t, r, group), oomWarnings(r).One(t)
 	l.check(t, warning, ended)
 	assertAttributes(t, kill, "oom.backend", "counters", "oom.warning.id", warning.Get("oom.warning.id"))
+}
+
+// The collector restarts just before the warning is due, and again after it. Without the
+// earlier runs' past, the warning would be late, and would blame the larger process, which is calm.
+func testWarningAcrossRestarts(t *testing.T, machine vmtest.Machine) {
+	const calmMiB, roomMiB = 120, 90
+	withoutSwap(t, machine, "/restarts")
+	group := newCgroup(t, machine, "/restarts/leak").limit(t, calmMiB+roomMiB)
+	group.start(t, fmt.Sprint("touch=", calmMiB), "ready", "pause").ready(t)
+	l := startLeak(t, group, time.Second, "adj=1000")
+	yaml := warningYAML + "state_directory: " + t.TempDir()
+
+	first := harness.StartReceiver(t, yaml)
+	first.FirstScrape(t)
+	l.begin(t)
+	harness.Await(t, "half of the leak", func() bool {
+		usage, err := strconv.Atoi(readFile(t, group.either("memory.current", "memory.usage_in_bytes")))
+		return err == nil && usage > (calmMiB+roomMiB/2)*mib
+	})
+	first.Stop(t)
+	second := harness.StartReceiver(t, yaml)
+	second.AwaitRecords(t, "the warning", func(harness.Records) bool { return len(oomWarnings(second)) > 0 })
+	second.Stop(t)
+	third := harness.StartReceiver(t, yaml)
+	defer third.Stop(t)
+
+	ended := l.end(t)
+	kill, warning := awaitKillIn(t, third, group), oomWarnings(second).One(t)
+	l.check(t, warning, ended)
+	assert.Empty(t, append(oomWarnings(first), oomWarnings(third)...))
+	assert.NotEmpty(t, everyPoint(third).Named("cgroup.memory.time_to_limit"))
+	t.Log(kill.Body().Str())
+	assertAttributes(t, kill, "oom.warning.id", warning.Get("oom.warning.id"), "oom.culprit.pid", l.pid())
 }
 
 // The leak's own limit is beyond the host's memory.

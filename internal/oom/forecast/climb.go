@@ -31,9 +31,12 @@ func (c *climb) sizeAt(now float64) float64 {
 }
 
 // findClimb returns the longest steady climb that ends with the last bucket, at the time ended.
-func findClimb(past []bucket, width, ended, capacity float64, ofTroughs bool) (climb, bool) {
+func findClimb(past []bucket, unseen gaps, width, ended, capacity float64, ofTroughs bool) (climb, bool) {
 	var envelope [buckets]float64
 	for n := len(past); n >= minBuckets && float64(n)*width >= minSeconds; n-- {
+		if unseen.hide(ended-float64(n)*width, ended) {
+			continue
+		}
 		window, sizes := past[len(past)-n:], envelope[:n]
 		fillEnvelope(sizes, window, ofTroughs)
 		if !isLargeRise(sizes[0], sizes[n-1], capacity) {

@@ -31,6 +31,13 @@ func (p *peaks) observe(now, demand, capacity float64) {
 	}
 }
 
+// resume takes the first sample after a gap. A fall in the gap may have been a kill, so its peak is not remembered.
+func (p *peaks) resume(now, demand float64) {
+	if !p.falling && demand < p.top.size {
+		p.top, p.climbed = peak{now, demand}, false
+	}
+}
+
 func (p *peaks) remember(capacity float64) {
 	// Where kills are not watched, this is all that shows of one.
 	if p.top.size > 0.98*capacity {

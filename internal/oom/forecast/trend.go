@@ -18,8 +18,6 @@ const (
 	dueSeconds, slowDueShare = 80 * 60, 1. / 8
 	// minLifetime is the seconds from start to limit below which a climb is taken for a program's start, or a spike.
 	minLifetime = 50
-	// maxGap is the seconds without a sample after which the past is forgotten.
-	maxGap = 600
 	// relieved is the share of the capacity below which a kill has had its effect.
 	relieved = 0.9
 )
@@ -30,6 +28,7 @@ type trend struct {
 	// open is the bucket that is being filled. The first began at origin.
 	open   bucket
 	origin float64
+	gaps   gaps
 
 	// These are of the last sample. capacity is 0 before the first.
 	now, demand, capacity float64
@@ -56,11 +55,14 @@ type outlook struct {
 // kill, so that each round of a crash loop is a leak of its own, and its end is no usual peak.
 func (t *trend) observe(now, demand, capacity float64) (anew bool) {
 	sampled := bucket{levelOf(demand), levelOf(demand)}
-	if anew = t.capacity == 0 || now < t.now || now-t.now > maxGap || t.ranOut && demand < relieved*min(capacity, t.capacity); anew {
+	if anew = t.capacity == 0 || now < t.now || now-t.now > MaxGap.Seconds() || t.ranOut && demand < relieved*min(capacity, t.capacity); anew {
 		// Samples come on whole seconds, and must not waver between two buckets.
 		*t = trend{origin: now - 0.5, open: sampled, now: now, demand: demand}
 	}
-	t.capacity = capacity
+	t.capacity, t.gaps = capacity, t.gaps.extend(t.now, now)
+	if now-t.now > minGap {
+		t.peaks.resume(now, demand)
+	}
 	for end := t.origin + float64(t.levels.closed+1)*baseWidth; end <= now; end += baseWidth {
 		t.closeBucket(end)
 		// Where samples are missing, the demand is taken to have moved evenly.
@@ -88,7 +90,7 @@ func (t *trend) closeBucket(end float64) {
 			continue
 		}
 		for _, ofTroughs := range []bool{false, true} {
-			if c, found := findClimb(past, math.Ldexp(baseWidth, tier), end, t.capacity, ofTroughs); found {
+			if c, found := findClimb(past, t.gaps, math.Ldexp(baseWidth, tier), end, t.capacity, ofTroughs); found {
 				c.tier = tier
 				t.climbs = append(t.climbs, c)
 			}

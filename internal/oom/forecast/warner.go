@@ -17,8 +17,9 @@ const minSooner = 5
 
 // Sample is a domain at one time. Sizes are in bytes.
 type Sample struct {
-	// Path is the cgroup's, and "" for the host.
+	// Path and ID are the cgroup's, and zero for the host.
 	Path string
+	ID   uint64
 	At   time.Duration
 	// Demand is what reclaim cannot drop, in memory or in swap. The domain runs out when that reaches Capacity.
 	Demand, Capacity uint64
@@ -49,10 +50,14 @@ type Warner struct {
 	retired map[string]*announcement
 	// now is the time of the last sample, and fullAt when the allowance of warnings will be back at burst.
 	now, fullAt float64
+	// awaited has the restored domains that have had no sample yet. They are ended at awaitedUntil.
+	awaited      map[string]bool
+	awaitedUntil float64
 }
 
 type domain struct {
 	path    string
+	id      uint64
 	trend   trend
 	outlook outlook
 	// An outlook is kept until lapses, since noise can hide a climb for a bucket. Meanwhile the domain
@@ -119,12 +124,14 @@ func (w *Warner) Observe(sample Sample) (_ Warning, warn bool) {
 
 // follow brings a domain's outlook up to date.
 func (w *Warner) follow(sample Sample) *domain {
+	if w.now = sample.At.Seconds(); len(w.awaited) > 0 {
+		w.resume(sample)
+	}
 	d := w.domains[sample.Path]
 	if d == nil {
-		d = &domain{path: sample.Path}
+		d = &domain{path: sample.Path, id: sample.ID}
 		w.domains[d.path] = d
 	}
-	w.now = sample.At.Seconds()
 	demand, capacity := float64(sample.Demand), float64(max(sample.Capacity, 1))
 	if anew := d.trend.observe(w.now, demand, capacity); d.told != nil && (anew || demand < d.told.floor || w.now > d.told.expires) {
 		w.retire(d)
@@ -157,6 +164,11 @@ func (w *Warner) calm(d *domain) {
 func (w *Warner) End(path string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.end(path)
+}
+
+func (w *Warner) end(path string) {
+	delete(w.awaited, path)
 	if d := w.domains[path]; d != nil {
 		w.calm(d)
 		w.retire(d)

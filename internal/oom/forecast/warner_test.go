@@ -27,6 +27,7 @@ type node struct {
 }
 
 type simulated struct {
+	id       uint64
 	capacity float64
 	demand   shape
 }
@@ -38,7 +39,7 @@ func newNode() *node {
 }
 
 func (n *node) set(path string, capacity float64, demand shape) {
-	n.domains[path] = &simulated{capacity, demand}
+	n.domains[path] = &simulated{1, capacity, demand}
 }
 
 // runUntil returns the warnings that were given on the way.
@@ -48,7 +49,7 @@ func (n *node) runUntil(end float64) []timedWarning {
 		n.order.Shuffle(len(paths), func(i, j int) { paths[i], paths[j] = paths[j], paths[i] })
 		for _, path := range paths {
 			d := n.domains[path]
-			if warning, warn := n.Observe(Sample{path, duration(n.now), uint64(d.demand(n.now) * mib), uint64(d.capacity * mib)}); warn {
+			if warning, warn := n.Observe(Sample{path, d.id, duration(n.now), uint64(d.demand(n.now) * mib), uint64(d.capacity * mib)}); warn {
 				n.warnings = append(n.warnings, timedWarning{Warning: warning, at: n.now})
 			}
 		}
@@ -277,9 +278,29 @@ func TestLeakSeenFromItsMiddle(t *testing.T) {
 func TestShortGapKeepsThePast(t *testing.T) {
 	n := newNode()
 	n.set("/a", 1000, line(0, 1))
-	n.runUntil(300)
+	n.runUntil(450)
 	n.now = 600
 	assert.Len(t, n.runUntil(660), 1)
+}
+
+func TestStepInAGapIsNoClimb(t *testing.T) {
+	for _, gap := range []float64{15, 30, 60, 120, 300, 590} {
+		n := newNode()
+		n.set("/a", 1000, line(100, 0))
+		n.runUntil(1000)
+		n.now += gap
+		n.set("/a", 1000, line(800, 0))
+		assert.Empty(t, n.runUntil(n.now+3*gap), "a gap of %g s", gap)
+	}
+}
+
+func TestLeakWithFewSamplesIsAnnounced(t *testing.T) {
+	n := newNode()
+	n.set("/a", 1000, line(0, 1))
+	for ; n.now < 700; n.now += 19 {
+		n.runUntil(n.now + 1)
+	}
+	assert.Len(t, n.warnings, 1)
 }
 
 func TestOneWarningForNestedDomains(t *testing.T) {
@@ -384,7 +405,7 @@ func TestDomainIsSmall(t *testing.T) {
 	at := duration(100)
 	assert.Zero(t, testing.AllocsPerRun(1000, func() {
 		at += time.Second
-		n.Observe(Sample{"/a", at, 900 * mib, 1000 * mib})
+		n.Observe(Sample{"/a", 1, at, 900 * mib, 1000 * mib})
 	}))
 }
 
@@ -431,7 +452,7 @@ func BenchmarkObserve(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			w := newWarner()
 			for at := 0.; b.Loop(); at++ {
-				w.Observe(Sample{"/a", time.Duration(at) * time.Second, uint64(demand(at) * mib), 1000 * mib})
+				w.Observe(Sample{"/a", 1, time.Duration(at) * time.Second, uint64(demand(at) * mib), 1000 * mib})
 			}
 		})
 	}

@@ -68,6 +68,7 @@ func New(ctx context.Context, env *source.Env) (_ source.Source, err error) {
 	}
 	env.Uses.Add(source.Uses{Kills: true, CgroupMetrics: s.outputs.cgroupKills || s.outputs.cgroupReclaim})
 	s.filter, _ = c.Filter() // it has been validated
+	s.restorePast()
 	s.counts = oom.NewKillCounter(time.Now(), s.filter.Selects)
 	if env.RecordsKills() {
 		if s.store, err = openPositionStore(ctx, env); err != nil {
@@ -171,6 +172,7 @@ func (s *oomSource) Run(ctx context.Context) {
 	if s.explainer != nil || options.OnSample != nil {
 		sampling.Go(func() { s.env.History.Run(historyCtx, options) })
 		sampling.Go(func() { s.growth.run(historyCtx) })
+		sampling.Go(func() { s.keepPast(historyCtx) })
 	}
 	if s.watcher != nil {
 		if s.sigkills != nil {

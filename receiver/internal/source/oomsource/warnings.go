@@ -72,7 +72,7 @@ func (w *warnings) sampled(d history.Domain, s history.Sample) {
 	if limit, known := w.limitOf(d.Path); known && limit.Unreclaimable+s.Swapped.OrZero() < capacity {
 		capacity, signal = limit.Unreclaimable+s.Swapped.OrZero(), oom.Signal{Name: limit.Signal, Threshold: limit.Threshold, Available: limit.Available()}
 	}
-	due, warn := w.warner.Observe(forecast.Sample{Path: d.Path, At: s.At, Demand: s.Demand(), Capacity: capacity})
+	due, warn := w.warner.Observe(forecast.Sample{Path: d.Path, ID: d.ID, At: s.At, Demand: s.Demand(), Capacity: capacity})
 	if risk := w.warner.Risk(d.Path); risk > 0 {
 		w.growth.sampler.Follow(d.Path, time.Now().Add(risk))
 	}

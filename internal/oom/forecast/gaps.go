@@ -1,0 +1,34 @@
+package forecast
+
+import (
+	"slices"
+	"time"
+)
+
+// MaxGap is the time without a sample after which the past is forgotten.
+const MaxGap = 10 * time.Minute
+
+// A gap is filled with a straight line, on which a step would pass for a leak. So no gap may be
+// more than gapShare of a climb. One of minGap seconds cannot be, even of the shortest.
+const gapShare, minGap = 1. / 3, minSeconds * gapShare
+
+// gap is a time without samples.
+type gap struct{ From, To float64 }
+
+// gaps has those that can still be too much of a climb.
+type gaps []gap
+
+// extend takes the time from one sample to the next.
+func (g gaps) extend(from, to float64) gaps {
+	// A climb that reaches back to a gap ends within a bucket of now, which is at most a twelfth of it.
+	g = slices.DeleteFunc(g, func(old gap) bool { return to-old.From > 2*(old.To-old.From)/gapShare })
+	if to-from > minGap {
+		g = append(g, gap{from, to})
+	}
+	return g
+}
+
+// hide reports whether one gap is too much of a time.
+func (g gaps) hide(from, to float64) bool {
+	return slices.ContainsFunc(g, func(unseen gap) bool { return min(unseen.To, to)-max(unseen.From, from) > gapShare*(to-from) })
+}
