@@ -177,6 +177,7 @@ func (a *analysis) blameForAnon(c *change) {
 		*cause = oom.Cause{Finding: oom.CopyOnWrite, Bytes: uint64(copies), Over: c.over, Count: len(recent.children), Example: recent.children[0].describe()}
 		a.add(oom.CopyOnWrite, true)
 		a.blame(recent.forker)
+	case added(grower) >= gain/3 && a.blameBesideStep(grower, c):
 	default:
 		if added(grower) >= gain/3 {
 			all := cmp.Or(a.growthOver(c.over).added[grower], optional.Of(grower.own())).OrZero()

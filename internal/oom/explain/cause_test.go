@@ -205,6 +205,28 @@ func TestSlowLeakIsBlamedAndNotTheLastStraw(t *testing.T) {
 	assert.Regexp(t, ` over [\d.]+ h,`, r.body)
 }
 
+func TestStepBesideALongLeakIsNotTheLeak(t *testing.T) {
+	for _, c := range []struct {
+		leaked, step uint64
+		findings     string
+		body         string
+	}{
+		{160, 216, "[]", `^"job" .* took 216 MiB of anonymous memory within .* Bound the request or job that "job"`},
+		{280, 96, "[steady_growth neighbor]", `^"leaker" .* took 2\d\d MiB of anonymous memory over \d+ min.* Look for a leak .* in "leaker"`},
+	} {
+		m := newModel()
+		leaker, job := m.start("leaker", nil, 10), m.start("job", nil, 5)
+		m.run(8, 10*time.Minute, func() { m.take(leaker, c.leaked/8) })
+		m.rest(90)
+		m.run(2, time.Second, func() { m.take(job, c.step/2) })
+		m.rest(200)
+		m.run(5, time.Second, func() { m.take(job, 1) })
+		r := m.kill(job)
+		assert.Equal(t, c.findings, r.findings)
+		assert.Regexp(t, c.body, r.body)
+	}
+}
+
 func TestSlowStartIsNoPartOfTheGrowth(t *testing.T) {
 	for _, startSeconds := range []int{25, 70} {
 		m := newModel()
