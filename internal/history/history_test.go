@@ -4,6 +4,7 @@ package history
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	"github.com/kernelwatch/kernelwatch/internal/kernelfile"
 	"github.com/kernelwatch/kernelwatch/internal/node"
 	"github.com/kernelwatch/kernelwatch/internal/optional"
+	"github.com/kernelwatch/kernelwatch/internal/process"
 	"github.com/kernelwatch/kernelwatch/internal/psi"
 )
 
@@ -100,13 +102,49 @@ func TestListsAreRestoredOnlyToTheirCgroup(t *testing.T) {
 	saved := Lists{0: listsAt(10), id: listsAt(20), id + 1000: listsAt(30)}
 
 	s = samplerOf(t, tree, false)
-	s.NoProcesses = true
 	s.RestoreLists(saved)
+	s.NoProcesses = true // so that no new list is taken
 	assert.Equal(t, saved, s.SaveLists(), "a run that ends before its first sample")
 	s.tick(time.Now(), 10)
 	assert.Equal(t, listsAt(10), s.Before(0, "", 0).Processes)
 	assert.Equal(t, listsAt(20), s.Before(0, "/pod", id).Processes)
 	assert.Equal(t, Lists{0: listsAt(10), id: listsAt(20)}, s.SaveLists())
+}
+
+func TestRestoredListsMustFollowOn(t *testing.T) {
+	leaker, small := process.Footprint{PID: 7, Started: 5, Anon: 50}, process.Footprint{PID: 8, Anon: 2}
+	lists := []ProcessList{{Sample: Sample{At: 100, Usage: 50}}, {Sample: Sample{At: 200, Usage: 55}, Largest: []process.Footprint{leaker, small}}}
+	for name, c := range map[string]struct {
+		next Sample
+		now  process.Footprint
+		kept bool
+	}{
+		"at rest":            {Sample{At: 210, Usage: 55}, leaker, true},
+		"the leak went on":   {Sample{At: 700, Usage: 80}, leaker, true},
+		"a step":             {Sample{At: 210, Usage: 80}, leaker, false},
+		"a fall":             {Sample{At: 210, Usage: 40}, leaker, false},
+		"a new process":      {Sample{At: 210, Usage: 55}, process.Footprint{PID: 7, Started: 205, Anon: 50}, false},
+		"the leaker is gone": {Sample{At: 210, Usage: 55}, small, false},
+	} {
+		s := samplerOf(t, hosttest.New(t), false)
+		s.RestoreLists(Lists{0: lists})
+		d := s.domains[""]
+		d.Max, d.last = optional.Of[uint64](100), c.next
+		s.checkRestored(d, []process.Footprint{c.now})
+		assert.Equal(t, c.kept, d.past.Processes != nil, name)
+	}
+}
+
+func TestFullestDomainsAreSaved(t *testing.T) {
+	h := samplerOf(t, hosttest.New(t), false).History
+	const each = 2 * (keptProcesses + 1)
+	for id := range uint64(2 * maxSavedEntries / each) {
+		list := ProcessList{Sample: Sample{Usage: id}, Largest: make([]process.Footprint, keptProcesses)}
+		h.domains[fmt.Sprint("/", id)] = &domain{Domain: Domain{ID: id}, past: Past{Processes: []ProcessList{list, list}}}
+	}
+	saved := slices.Sorted(maps.Keys(h.SaveLists()))
+	assert.Len(t, saved, maxSavedEntries/each)
+	assert.EqualValues(t, maxSavedEntries/each, saved[0])
 }
 
 func TestBoundKeepsPopulatedCgroupsNearestTheirLimits(t *testing.T) {

@@ -67,7 +67,9 @@ func (s *sampler) listProcesses(domains []*domain) {
 		}
 		all, visible := s.reader.Processes(d.Path)
 		s.processBudget -= len(all) + 1
-		if d.listed = d.last; !visible {
+		d.listed = d.last
+		s.checkRestored(d, all)
+		if !visible {
 			continue
 		}
 		list := ProcessList{Sample: d.last, Largest: slices.Clone(all[:min(len(all), keptProcesses)])}

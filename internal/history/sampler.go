@@ -71,6 +71,8 @@ type domain struct {
 	last, lastStat Sample
 	// listed is the sample at which its processes were last listed.
 	listed Sample
+	// isRestored says that its lists are all from an earlier run.
+	isRestored bool
 
 	// These are written under the History's mu. endedAt is 0 while the domain is sampled.
 	past    Past
@@ -118,6 +120,9 @@ func (h *History) Run(ctx context.Context, options Options) {
 }
 
 func (h *History) newSampler(options Options) *sampler {
+	if options.NoProcesses { // they would be saved again and again, and never be brought up to date
+		h.RestoreLists(nil)
+	}
 	return &sampler{History: h, Options: options, reader: h.NewReader()}
 }
 
@@ -244,7 +249,7 @@ func (s *sampler) follow(c candidate) {
 		}
 		s.mu.Lock()
 		if lists := s.restored[c.ID]; lists != nil {
-			d.past.Processes = lists
+			d.past.Processes, d.isRestored = lists, true
 		}
 		s.domains[d.Path] = d
 		s.mu.Unlock()

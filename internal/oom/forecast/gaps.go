@@ -9,18 +9,18 @@ import (
 const MaxGap = 10 * time.Minute
 
 // A gap is filled with a straight line, on which a step would pass for a leak. So no gap may be
-// more than gapShare of a climb. One of minGap seconds cannot be, even of the shortest.
+// more than gapShare of a climb. One of up to minGap seconds is too short to matter to any climb.
 const gapShare, minGap = 1. / 3, minSeconds * gapShare
 
 // gap is a time without samples.
 type gap struct{ From, To float64 }
 
-// gaps has those that can still be too much of a climb.
+// gaps has those that can still be more than gapShare of a climb.
 type gaps []gap
 
 // extend takes the time from one sample to the next.
 func (g gaps) extend(from, to float64) gaps {
-	// A climb that reaches back to a gap ends within a bucket of now, which is at most a twelfth of it.
+	// A gap is kept twice as long as a climb that ends now needs, since a climb ends with its last whole bucket.
 	g = slices.DeleteFunc(g, func(old gap) bool { return to-old.From > 2*(old.To-old.From)/gapShare })
 	if to-from > minGap {
 		g = append(g, gap{from, to})
@@ -28,7 +28,7 @@ func (g gaps) extend(from, to float64) gaps {
 	return g
 }
 
-// hide reports whether one gap is too much of a time.
+// hide reports whether one gap is more than gapShare of a time.
 func (g gaps) hide(from, to float64) bool {
 	return slices.ContainsFunc(g, func(unseen gap) bool { return min(unseen.To, to)-max(unseen.From, from) > gapShare*(to-from) })
 }

@@ -31,9 +31,9 @@ func (p *peaks) observe(now, demand, capacity float64) {
 	}
 }
 
-// resume takes the first sample after a gap. A fall in the gap may have been a kill, so its peak is not remembered.
-func (p *peaks) resume(now, demand float64) {
-	if !p.falling && demand < p.top.size {
+// forgetTop keeps the present peak from being remembered, since a kill may have ended it.
+func (p *peaks) forgetTop(now, demand float64) {
+	if !p.falling {
 		p.top, p.climbed = peak{now, demand}, false
 	}
 }

@@ -140,18 +140,42 @@ func (s *Saved) restore() *domain {
 
 // resume joins a sample to its restored domain, and ends those whose cgroups went while no samples were taken.
 func (w *Warner) resume(sample Sample) {
-	if d := w.domains[sample.Path]; w.awaited[sample.Path] {
-		if delete(w.awaited, d.path); d.id != sample.ID {
-			w.end(d.path)
-		} else if d.told != nil && d.trend.now < d.told.deadline && d.told.deadline < w.now {
-			d.trend.ranOut = true // its next round may have come as far by now
-		}
-	}
 	if w.awaitedUntil == 0 {
 		w.awaitedUntil = w.now + awaitSeconds
-	} else if w.now > w.awaitedUntil {
-		for path := range w.awaited {
-			w.end(path)
+		for _, d := range w.rising {
+			d.outlook.timeLeft = max(d.outlook.timeLeft-(w.now-d.trend.now), 0)
 		}
+	}
+	switch d := w.domains[sample.Path]; {
+	case !w.awaited[sample.Path]:
+	case d.id == sample.ID:
+		delete(w.awaited, d.path)
+		d.assumeKill(w.now, float64(sample.Demand))
+	default:
+		w.discard(d.path)
+	}
+	if w.now > w.awaitedUntil {
+		for path := range w.awaited {
+			w.discard(path)
+		}
+	}
+}
+
+// discard ends a restored domain without retiring its warning, which foretold no kill in the next cgroup with its path.
+func (w *Warner) discard(path string) {
+	w.domains[path].told = nil
+	w.end(path)
+}
+
+// assumeKill takes the first sample after a restart. No kill was seen meanwhile, so
+// one is assumed if the demand has fallen sharply, or if the announced time has run out.
+func (d *domain) assumeKill(now, demand float64) {
+	t := &d.trend
+	fell := demand < t.demand-(1-relieved)*t.capacity
+	if fell {
+		t.peaks.forgetTop(now, demand)
+	}
+	if d.told != nil && (fell || t.now < d.told.deadline && d.told.deadline < now) {
+		t.ranOut = true
 	}
 }

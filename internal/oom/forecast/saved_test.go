@@ -66,19 +66,31 @@ func TestWarningStandsAcrossARestart(t *testing.T) {
 }
 
 func TestUsualPeakIsRememberedAcrossARestart(t *testing.T) {
-	n := newNode()
-	n.set("/a", 1000, func(t float64) float64 { return math.Mod(t, 800) })
-	require.Len(t, n.runUntil(900), 1)
-	n.restart(t, 30)
-	assert.Empty(t, n.runUntil(2400))
+	for name, stop := range map[string]float64{"at the peak": 5500, "after it": 7000} {
+		n := newNode()
+		n.set("/a", 1000, func(t float64) float64 {
+			switch t = math.Mod(t, 8000); {
+			case t < 800:
+				return t
+			case t < 6000:
+				return 795
+			default:
+				return 0
+			}
+		})
+		require.Len(t, n.runUntil(stop), 1, name)
+		n.restart(t, 30)
+		assert.Empty(t, n.runUntil(20000), name)
+	}
 }
 
 func TestKillDuringARestartIsNoUsualPeak(t *testing.T) {
 	for name, c := range map[string]struct{ stop, downtime, killed float64 }{
-		"before the warning":           {600, 450, 1000},
-		"sooner than announced":        {700, 100, 750},
-		"the next round is far along":  {990, 590, 1000},
-		"with a restart of the moment": {998, 4, 1000},
+		"before the warning":          {600, 450, 1000},
+		"sooner than announced":       {700, 100, 750},
+		"the next round is far along": {990, 590, 1000},
+		"well below the limit":        {900, 5, 902},
+		"one of two workers":          {900, 30, 450},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode()
@@ -107,6 +119,27 @@ func TestNestedDomainsKeepTheirOneWarning(t *testing.T) {
 	assert.Equal(t, first[0].ID, n.KilledIn(""))
 }
 
+func TestHostDoesNotTakeAWarningThatFellDueDuringARestart(t *testing.T) {
+	n := newNode()
+	n.set("/a", 1000, line(0, 1))
+	n.set("", 1100, line(50, 1))
+	require.Empty(t, n.runUntil(600))
+	n.restart(t, 120)
+	_, warn := n.Observe(Sample{"", 1, duration(n.now), uint64(50+n.now) * mib, 1100 * mib})
+	assert.False(t, warn)
+	assert.Equal(t, []string{"/a"}, pathsOf(n.runUntil(1000)))
+}
+
+func TestThresholdThatIsReadLateRepeatsNoWarning(t *testing.T) {
+	n, first := warnedLeak(t)
+	n.restart(t, 3)
+	n.domains["/a"].capacity = 1250
+	n.runUntil(n.now + 10)
+	n.domains["/a"].capacity = 1000
+	assert.Empty(t, n.runUntil(1000))
+	assert.Equal(t, first.ID, n.KilledIn("/a"))
+}
+
 func TestRestoredCgroupThatHasGoneIsEnded(t *testing.T) {
 	n, _ := warnedLeak(t)
 	n.set("/b", 1000, line(0, 1))
@@ -116,6 +149,7 @@ func TestRestoredCgroupThatHasGoneIsEnded(t *testing.T) {
 	delete(n.domains, "/b")
 	n.runUntil(n.now + awaitSeconds + 2)
 	assert.Empty(t, n.Standing(), "another cgroup has its path")
+	assert.Empty(t, n.KilledIn("/a"))
 	assert.Len(t, n.Warner.domains, 1)
 	assert.Empty(t, n.awaited)
 }

@@ -60,9 +60,6 @@ func (t *trend) observe(now, demand, capacity float64) (anew bool) {
 		*t = trend{origin: now - 0.5, open: sampled, now: now, demand: demand}
 	}
 	t.capacity, t.gaps = capacity, t.gaps.extend(t.now, now)
-	if now-t.now > minGap {
-		t.peaks.resume(now, demand)
-	}
 	for end := t.origin + float64(t.levels.closed+1)*baseWidth; end <= now; end += baseWidth {
 		t.closeBucket(end)
 		// Where samples are missing, the demand is taken to have moved evenly.

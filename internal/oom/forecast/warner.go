@@ -94,8 +94,8 @@ func (w *Warner) Observe(sample Sample) (_ Warning, warn bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	d := w.follow(sample)
-	// A raised limit takes a warning back, and is announced in its turn.
-	if d.told != nil && !d.outlook.due && d.trend.capacity > raised*d.told.capacity {
+	// A raised limit takes a warning back, and is announced in its turn. Just after a restart, the kubelet's threshold may only be unknown.
+	if d.told != nil && !d.outlook.due && d.trend.capacity > raised*d.told.capacity && w.now > w.awaitedUntil {
 		w.retire(d)
 	}
 	if !d.outlook.due || d.isAnnounced() && !d.isMarkedlyWorse() {

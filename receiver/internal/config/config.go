@@ -14,7 +14,8 @@ type Config struct {
 	CollectionInterval time.Duration `mapstructure:"collection_interval"`
 	// RootPath is where the host's root is mounted, or a copy of its /proc and /sys.
 	RootPath string `mapstructure:"root_path"`
-	// StateDirectory keeps unsent records, the position in the kernel log and the names of pods. With "", nothing outlives the collector.
+	// StateDirectory keeps unsent records, the position in the kernel log, the history of memory and the names of pods.
+	// With "", nothing outlives the collector.
 	StateDirectory string `mapstructure:"state_directory"`
 
 	Pressure  PressureConfig  `mapstructure:"pressure"`

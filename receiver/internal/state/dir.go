@@ -1,4 +1,5 @@
-// Package state keeps unsent records, the positions in the kernel log, recent events and the names of pods in a directory.
+// Package state keeps unsent records, the positions in the kernel log, recent events,
+// the history of memory and the names of pods in a directory.
 //
 // It does without the file_storage extension, which stops the collector's start
 // when its directory cannot be made, and crashes it when a file is damaged.

@@ -5,7 +5,6 @@ package oomsource
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +22,8 @@ const (
 	pastVersion = 1
 	// pastInterval leaves a collector that crashed half of forecast.MaxGap to come back.
 	pastInterval = forecast.MaxGap / 2
+	// pastPause keeps a storm of warnings from writing the file for each.
+	pastPause = 30 * time.Second
 )
 
 // past is what lets a slow leak be foretold and explained across a restart. It is stored as gzipped JSON.
@@ -83,20 +84,39 @@ func (s *oomSource) restorePast() {
 	s.env.History.RestoreLists(p.Processes)
 }
 
-// keepPast saves the past now and then, and when ctx ends.
-func (s *oomSource) keepPast(ctx context.Context) {
-	for last := !s.keepsPast(); !last; {
+// keepPast saves the past now and then, and after the last sample. It also does so after a
+// warning, which a collector that crashed would otherwise give again under a new id.
+func (s *oomSource) keepPast(sampled <-chan struct{}) {
+	if !s.keepsPast() {
+		return
+	}
+	defer s.savePast()
+	var given <-chan struct{}
+	if s.warnings != nil {
+		given = s.warnings.given
+	}
+	for {
 		select {
-		case <-time.After(pastInterval):
-		case <-ctx.Done():
-			last = true
+		case <-time.After(pastInterval - pastPause):
+		case <-given:
+		case <-sampled:
+			return
 		}
-		p := past{Version: pastVersion, BootID: s.env.Host.BootID, At: host.BootClock.Now(), Processes: s.env.History.SaveLists()}
-		if s.warnings != nil {
-			p.Forecasts = s.warnings.warner.Save()
+		s.savePast()
+		select {
+		case <-time.After(pastPause):
+		case <-sampled:
+			return
 		}
-		if data, err := p.encode(); err == nil {
-			_ = s.env.State.Replace(pastKey, data)
-		}
+	}
+}
+
+func (s *oomSource) savePast() {
+	p := past{Version: pastVersion, BootID: s.env.Host.BootID, At: host.BootClock.Now(), Processes: s.env.History.SaveLists()}
+	if s.warnings != nil {
+		p.Forecasts = s.warnings.warner.Save()
+	}
+	if data, err := p.encode(); err == nil {
+		_ = s.env.State.Replace(pastKey, data)
 	}
 }

@@ -5,11 +5,11 @@ package oomsource
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"encoding/base64"
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -79,9 +79,9 @@ func TestPastOfVersion1ComesBackWhole(t *testing.T) {
 	s, damage := sourceAfter(t, recentPast(t, func(*past) {}))
 	require.Empty(t, damage)
 	require.NoError(t, s.env.State.Delete(pastKey))
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	s.keepPast(stopped)
+	sampled := make(chan struct{})
+	close(sampled)
+	s.keepPast(sampled)
 
 	data, err := s.env.State.Load(pastKey)
 	require.NoError(t, err)
@@ -95,6 +95,30 @@ func TestPastOfVersion1ComesBackWhole(t *testing.T) {
 	text, err := io.ReadAll(unzipped)
 	require.NoError(t, err)
 	assert.JSONEq(t, pastVersion1, string(text))
+}
+
+func TestPastIsSavedForACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := sourceAfter(t, nil)
+		sampled := make(chan struct{})
+		defer close(sampled)
+		go s.keepPast(sampled)
+		isSavedAfter := func(wait time.Duration) bool {
+			time.Sleep(wait)
+			synctest.Wait()
+			data, err := s.env.State.Load(pastKey)
+			require.NoError(t, err)
+			require.NoError(t, s.env.State.Delete(pastKey))
+			return data != nil
+		}
+		assert.False(t, isSavedAfter(time.Minute))
+		require.NoError(t, s.warnings.noteGiven(t.Context()))
+		assert.True(t, isSavedAfter(0))
+		require.NoError(t, s.warnings.noteGiven(t.Context()))
+		assert.False(t, isSavedAfter(pastPause/2))
+		assert.True(t, isSavedAfter(pastPause))
+		assert.True(t, isSavedAfter(pastInterval))
+	})
 }
 
 func TestPastThatIsNotRestored(t *testing.T) {

@@ -170,9 +170,14 @@ func (s *oomSource) Run(ctx context.Context) {
 		sampling.Go(func() { s.warnings.record(ctx, s.identify) })
 	}
 	if s.explainer != nil || options.OnSample != nil {
-		sampling.Go(func() { s.env.History.Run(historyCtx, options) })
+		sampled := make(chan struct{})
+		sampling.Go(func() {
+			s.env.History.Run(historyCtx, options)
+			s.warnings.finish()
+			close(sampled)
+		})
 		sampling.Go(func() { s.growth.run(historyCtx) })
-		sampling.Go(func() { s.keepPast(historyCtx) })
+		sampling.Go(func() { s.keepPast(sampled) })
 	}
 	if s.watcher != nil {
 		if s.sigkills != nil {

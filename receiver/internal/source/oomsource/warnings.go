@@ -38,6 +38,8 @@ type warnings struct {
 	limitOf func(path string) (eviction.Limit, bool)
 	// unexplained lets the sampler go on while the processes are read. It is nil unless warnings are recorded.
 	unexplained chan unexplained
+	// given has a value once a warning's record is safe, until the forecasts are saved.
+	given chan struct{}
 }
 
 type unexplained struct {
@@ -52,7 +54,7 @@ func newWarnings(env *source.Env, g *growth) *warnings {
 	if !env.Host.Live || !records && g.sampler == nil && (!env.HasMetrics || !m.CgroupMemoryTimeToLimit.Enabled && !m.SystemMemoryLinuxTimeToLimit.Enabled) {
 		return nil
 	}
-	w := &warnings{env: env, growth: g}
+	w := &warnings{env: env, growth: g, given: make(chan struct{}, 1)}
 	dropped := func() {}
 	if records {
 		w.unexplained = make(chan unexplained, maxUnexplained)
@@ -98,25 +100,39 @@ func (w *warnings) areRecorded() bool {
 	return w != nil && w.unexplained != nil
 }
 
-// record explains and sends the warnings. Those that are left when ctx ends are sent as they are.
+// finish comes after the last sample.
+func (w *warnings) finish() {
+	if w.areRecorded() {
+		close(w.unexplained)
+	}
+}
+
+// record explains and sends the warnings until finish. Those that come after ctx has ended are sent as they are.
 func (w *warnings) record(ctx context.Context, identify func(cgroup string) *identity.Identity) {
 	explainer := explain.New(w.env.History, w.env.Config.OOM.Window)
-	for ctx.Err() == nil || len(w.unexplained) > 0 {
-		select {
-		case <-ctx.Done():
-		case next := <-w.unexplained:
-			if ctx.Err() == nil {
-				next.Domain, next.Explanation = explainer.Now(next.domain, next.Over, explain.WarningReadTimeout)
-			}
-			growth := w.growth.ofWarning(&next.Warning)
-			w.env.Profiles.Push(warningProfiles(&next.Warning, growth))
-			w.env.Send(pipeline.Event{Cgroup: next.Path, Record: func(of *identity.Identity) plog.LogRecord {
-				next.Explanation.Growth = growth()
-				next.Explanation.NameWorkloads(&next.Domain, identify)
-				return warningRecord(&next.Warning, of)
-			}})
+	for next := range w.unexplained {
+		if ctx.Err() == nil {
+			next.Domain, next.Explanation = explainer.Now(next.domain, next.Over, explain.WarningReadTimeout)
+		}
+		growth := w.growth.ofWarning(&next.Warning)
+		w.env.Profiles.Push(warningProfiles(&next.Warning, growth))
+		w.env.Send(pipeline.Event{Cgroup: next.Path, Record: func(of *identity.Identity) plog.LogRecord {
+			next.Explanation.Growth = growth()
+			next.Explanation.NameWorkloads(&next.Domain, identify)
+			return warningRecord(&next.Warning, of)
+		}})
+		if w.env.HasLogs() {
+			w.env.Events.WhenSafe(pastKey, w.noteGiven)
 		}
 	}
+}
+
+func (w *warnings) noteGiven(context.Context) error {
+	select {
+	case w.given <- struct{}{}:
+	default:
+	}
+	return nil
 }
 
 // foretold returns the id of the warning that announced a kill, or "".
