@@ -97,6 +97,17 @@ func testGrowthBehindPageCache(t *testing.T, w *killWatcher) {
 	assert.Greater(t, history[len(history)-1].Int(t, "unreclaimable"), 31*mib)
 }
 
+// The job takes most of the last quarter of the limit, but at once. The leak takes more, before and after that.
+func testStepBesideLeak(t *testing.T, w *killWatcher) {
+	group := w.cgroup(t, "/system.slice/mixed.service").limit(t, 64)
+	job := group.start(t, "name=job", "adj=1000", "ready", "wait", "touch=18", "pause").ready(t)
+	leaker := group.start(t, "name=leaky", "creep=700")
+	harness.Await(t, "most of the leak", func() bool { return group.usage(t) > 41*mib })
+	job.resume(t)
+	kill := w.killOf(t, job.pid())
+	assertAttributes(t, kill, "oom.findings", `["steady_growth","neighbor"]`, "oom.culprit.pid", leaker.pid())
+}
+
 func testCopyOnWrite(t *testing.T, w *killWatcher) {
 	parent := w.cgroup(t, "/snapshot").limit(t, 36).start(t, "adj=1000", "snapshot=24").ready(t)
 	sleepForHistory(t, 3*time.Second)

@@ -38,6 +38,9 @@ func TestExplanations(t *testing.T) {
 			{"swap", false, testSwapRunsOut},
 			{"host", false, testHostExhaustion},
 		})
+		if !testing.Short() {
+			w.runScenarios(t, []scenario{{"step_beside_leak", false, testStepBesideLeak}})
+		}
 		// Older kernels do not charge for huge pages, and need further modules for zram.
 		if machine == vmtest.Linux612 || machine == vmtest.Linux73 {
 			w.runScenarios(t, []scenario{{"huge_pages", true, testHugePages}, {"zram", true, testZram}})

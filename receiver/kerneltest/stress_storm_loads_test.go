@@ -177,7 +177,7 @@ func (s *stormHost) repeatStacks(ctx context.Context, t *testing.T) {
 			runs++
 			t.Logf("run %d was ready after %s", runs, ready.Sub(began).Round(time.Second))
 		}
-		s.home.limit(t, int(number(t, s.home.either("memory.current", "memory.usage_in_bytes"), ""))/mib+headroomMiB)
+		s.home.limit(t, s.home.usage(t)/mib+headroomMiB)
 		harness.Await(t, "the end of kernelwatch-stacks", func() bool {
 			return readFile(t, s.home.dirs()[0]+"/cgroup.procs") == strconv.Itoa(s.PID())
 		})

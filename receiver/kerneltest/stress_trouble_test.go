@@ -186,7 +186,7 @@ func (p *stressedCollector) testClockStep(t *testing.T, step time.Duration) {
 // testNearItsLimit keeps the collector's cgroup in reclaim, and has its neighbors killed for it.
 func (p *stressedCollector) testNearItsLimit(t *testing.T) {
 	const headroomMiB = 24
-	p.home.limit(t, int(number(t, p.home.either("memory.current", "memory.usage_in_bytes"), ""))/mib+headroomMiB)
+	p.home.limit(t, p.home.usage(t)/mib+headroomMiB)
 	defer p.home.limit(t, 4096)
 	reader := p.home.start(t, "stream=/disk/large")
 	_, before := p.lastScrape()

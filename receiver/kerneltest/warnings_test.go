@@ -161,9 +161,7 @@ func testCgroupWarnings(t *testing.T, machine vmtest.Machine) {
 	}
 	assert.ElementsMatch(t, want, oomWarnings(both).Each("cgroup.path"))
 	assert.ElementsMatch(t, want, oomWarnings(logsOnly).Each("cgroup.path"))
-	usage, err := strconv.Atoi(readFile(t, logging.either("memory.current", "memory.usage_in_bytes")))
-	require.NoError(t, err)
-	assert.Greater(t, usage, 36*mib, "the log has filled its limit")
+	assert.Greater(t, logging.usage(t), 36*mib, "the log has filled its limit")
 
 	for _, r := range []*harness.Receiver{both, metricsOnly} {
 		r.AwaitScrape(t, "the end of the series", func(points harness.Points) bool {
@@ -209,10 +207,7 @@ func testWarningAcrossRestarts(t *testing.T, machine vmtest.Machine) {
 	first := harness.StartReceiver(t, yaml)
 	first.FirstScrape(t)
 	l.begin(t)
-	harness.Await(t, "half of the leak", func() bool {
-		usage, err := strconv.Atoi(readFile(t, group.either("memory.current", "memory.usage_in_bytes")))
-		return err == nil && usage > (calmMiB+roomMiB/2)*mib
-	})
+	harness.Await(t, "half of the leak", func() bool { return group.usage(t) > (calmMiB+roomMiB/2)*mib })
 	first.Stop(t)
 	second := harness.StartReceiver(t, yaml)
 	second.AwaitRecords(t, "the warning", func(harness.Records) bool { return len(oomWarnings(second)) > 0 })
