@@ -140,11 +140,11 @@ func (c cgroup) limit(t *testing.T, sizeMiB int) cgroup {
 	return c
 }
 
-// quota limits the cgroup to a percentage of one CPU.
 func (c cgroup) usage(t *testing.T) int {
 	return int(number(t, c.either("memory.current", "memory.usage_in_bytes"), ""))
 }
 
+// quota limits the cgroup to a percentage of one CPU.
 func (c cgroup) quota(t *testing.T, percent int) cgroup {
 	t.Helper()
 	write(t, c.either("cpu.max", "cpu.cfs_quota_us"), strconv.Itoa(percent*1000))
