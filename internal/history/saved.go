@@ -62,7 +62,7 @@ func (s *sampler) checkRestored(d *domain, now []process.Footprint) {
 }
 
 // followsOn reports whether no large process has ended since the lists, and the demand has not jumped.
-// Either would be taken for a part of the earlier rise. A process or a jump is large from that many bytes.
+// Either would be taken for a part of the earlier rise. large is the size in bytes from which either counts.
 func followsOn(lists []ProcessList, next *Sample, now []process.Footprint, large uint64) bool {
 	if len(lists) < 2 {
 		return false

@@ -227,6 +227,60 @@ func TestStepBesideALongLeakIsNotTheLeak(t *testing.T) {
 	}
 }
 
+func TestWhatIsNoStepBesideALeak(t *testing.T) {
+	rise := func(m *model, p *process.Footprint, steps int) {
+		m.run(steps, 10*time.Minute, func() { m.take(p, 20) })
+	}
+	for name, leak := range map[string]func(m *model, cache *process.Footprint) *process.Footprint{
+		"what a worker inherits": func(m *model, cache *process.Footprint) *process.Footprint {
+			master := m.start("master", nil, 170)
+			rise(m, cache, 7)
+			worker := m.fork(master)
+			rise(m, worker, 4)
+			return worker
+		},
+		"a young process": func(m *model, cache *process.Footprint) *process.Footprint {
+			rise(m, cache, 15)
+			young := m.start("young", nil, 0)
+			m.run(2, 20*time.Minute, func() { m.take(young, 45) })
+			return young
+		},
+	} {
+		m := newModel()
+		leaker := leak(m, m.start("cache", nil, 5))
+		r := m.kill(leaker)
+		assert.Equal(t, "[steady_growth]", r.findings, name)
+		assert.Equal(t, leaker.PID, r.culprit, name)
+	}
+}
+
+func TestStepIsWhatStayed(t *testing.T) {
+	over := func(sizes ...int64) (c curve) {
+		for i, bytes := range sizes {
+			c = append(c, point{time.Duration(len(sizes)-1-i) * time.Minute, bytes})
+		}
+		return c
+	}
+	step, found := over(10, 10, 10, 10, 10, 50, 90, 90, 95).step(time.Hour)
+	assert.True(t, found)
+	assert.Equal(t, rise{bytes: 80, over: 2 * time.Minute}, step)
+	_, found = over(10, 20, 30, 40, 50, 60, 170, 80, 90).step(time.Hour)
+	assert.False(t, found)
+}
+
+func TestWarmUpIsNotBlamedInPlaceOfAStep(t *testing.T) {
+	m := newModel()
+	db, leaker, job := m.start("db", nil, 5), m.start("leaker", nil, 5), m.start("job", nil, 5)
+	m.run(3, 10*time.Minute, func() { m.take(leaker, 20) })
+	m.run(7, 20*time.Second, func() { m.take(db, 20) })
+	m.run(5, 10*time.Minute, func() { m.take(leaker, 20) })
+	m.run(1, time.Second, func() { m.take(job, 80) })
+	m.rest(200)
+	assert.Equal(t, leaker.PID, m.kill(job).culprit)
+	leaker.Started, leaker.PID = 0, 99 // no list has it any more
+	assert.Equal(t, job.PID, m.kill(job).culprit)
+}
+
 func TestSlowStartIsNoPartOfTheGrowth(t *testing.T) {
 	for _, startSeconds := range []int{25, 70} {
 		m := newModel()

@@ -20,7 +20,7 @@ type gaps []gap
 
 // extend takes the time from one sample to the next.
 func (g gaps) extend(from, to float64) gaps {
-	// A gap is kept twice as long as a climb that ends now needs, since a climb ends with its last whole bucket.
+	// The factor of two is a margin, since a climb ends with its last whole bucket, some time before now.
 	g = slices.DeleteFunc(g, func(old gap) bool { return to-old.From > 2*(old.To-old.From)/gapShare })
 	if to-from > minGap {
 		g = append(g, gap{from, to})

@@ -38,7 +38,7 @@ type warnings struct {
 	limitOf func(path string) (eviction.Limit, bool)
 	// unexplained lets the sampler go on while the processes are read. It is nil unless warnings are recorded.
 	unexplained chan unexplained
-	// given has a value once a warning's record is safe, until the forecasts are saved.
+	// given tells keepPast to save, once a warning's record is stored or delivered.
 	given chan struct{}
 }
 
