@@ -188,7 +188,9 @@ func (p *stressedCollector) testNearItsLimit(t *testing.T) {
 	const headroomMiB = 24
 	p.home.limit(t, p.home.usage(t)/mib+headroomMiB)
 	defer p.home.limit(t, 4096)
-	reader := p.home.start(t, "stream=/disk/large")
+	// If a victim exits while the kernel picks the next, that would be one of these two, though there is room again.
+	write(t, fmt.Sprintf("/proc/%d/oom_score_adj", p.PID()), "-1000")
+	reader := p.home.start(t, "adj=-1000", "stream=/disk/large")
 	_, before := p.lastScrape()
 	victims := p.home.killFor(t, p.trouble, "adj=1000")
 	for _, kill := range p.takeKills(t, victims...) {
