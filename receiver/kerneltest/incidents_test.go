@@ -168,7 +168,9 @@ func postgresSort(t *testing.T, i *incident) {
 	_, took, _ := strings.Cut(kill.Body().Str(), " took ")
 	_, err := fmt.Sscanf(took, "%f MiB of anonymous memory", &tookMiB)
 	require.NoError(t, err)
-	assert.InEpsilon(t, anon, tookMiB*mib, 0.2)
+	// The body leaves out a slow beginning of up to a third of the rise, and the backend had some memory before that.
+	assert.Greater(t, tookMiB*mib, 0.55*float64(anon))
+	assert.Less(t, tookMiB*mib, 1.2*float64(anon))
 }
 
 // postgresIdle has the kernel choose an idle backend, for the shared buffers that it once read, when another one sorts.
