@@ -16,7 +16,7 @@ func (a *analysis) blameBesideStep(last *member, c *change) bool {
 	if c.shape != oom.SteadyGrowth || c.over <= a.window {
 		return false
 	}
-	own := a.curveOf(last, c.over)
+	own := a.heldOver(last, c.over)
 	blamed, found := own.step(a.at - last.Started)
 	// If it made nearly all of the rise, the step is only its warm-up before a leak of its own.
 	if !found || own.gain() > c.bytes/4*3 {
@@ -25,7 +25,7 @@ func (a *analysis) blameBesideStep(last *member, c *change) bool {
 	culprit := last
 	for i := range a.members {
 		m := &a.members[i]
-		own = a.curveOf(m, c.over)
+		own = a.heldOver(m, c.over)
 		if _, stepped := own.step(a.at - m.Started); !stepped && own.gain() > max(blamed.bytes, c.bytes/3) && own.isSteady(a.scale) {
 			culprit, blamed = m, rise{shape: oom.SteadyGrowth, bytes: min(own.gain(), c.bytes), over: min(c.over, a.at-m.Started)}
 		}
@@ -36,8 +36,8 @@ func (a *analysis) blameBesideStep(last *member, c *change) bool {
 	return true
 }
 
-// curveOf returns what a process held in each list of a span. A forked one does not start from nothing.
-func (a *analysis) curveOf(m *member, span time.Duration) (own curve) {
+// heldOver returns what a process held in each list of a span. A forked one does not start from nothing.
+func (a *analysis) heldOver(m *member, span time.Duration) (own curve) {
 	lists := a.listsFrom(a.at - span)
 	for i := range lists {
 		if p, listed := m.in(&lists[i]); listed || !m.Forked && m.Started > lists[i].At {
@@ -47,7 +47,8 @@ func (a *analysis) curveOf(m *member, span time.Duration) (own curve) {
 	return append(own, point{0, int64(m.Held())})
 }
 
-// step finds two thirds of the gain of a process of some age, which came within a quarter of its time and stayed.
+// step finds a rise that made two thirds of a process's gain, and was not freed again. It may take at most
+// a quarter of the curve's time, or of the process's age if that is less.
 // A list is taken whenever the demand has moved, so a leak is spread over many, and a step over one or two.
 func (c curve) step(age time.Duration) (_ rise, found bool) {
 	const minPoints, maxIntervals = 5, 2

@@ -150,7 +150,7 @@ func (w *Warner) resume(sample Sample) {
 	case !w.awaited[sample.Path]:
 	case d.id == sample.ID:
 		delete(w.awaited, d.path)
-		d.assumeKill(w.now, float64(sample.Demand))
+		d.allowForUnseenKill(w.now, float64(sample.Demand))
 	default:
 		w.discard(d.path)
 	}
@@ -167,9 +167,9 @@ func (w *Warner) discard(path string) {
 	w.end(path)
 }
 
-// assumeKill takes the first sample after a restart. No kill was seen meanwhile, so
-// one is assumed if the demand has fallen sharply, or if the announced time has run out.
-func (d *domain) assumeKill(now, demand float64) {
+// allowForUnseenKill takes the first sample after a restart. Nothing watched for kills meanwhile,
+// so one is assumed if the demand has fallen sharply, or if the announced time has run out.
+func (d *domain) allowForUnseenKill(now, demand float64) {
 	t := &d.trend
 	fell := demand < t.demand-(1-relieved)*t.capacity
 	if fell {
